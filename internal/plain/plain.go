@@ -1,0 +1,81 @@
+// Package plain keeps text from outside inert: in a terminal, a log and a shell.
+package plain
+
+import (
+	"net/url"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const (
+	maxExcerpt = 400
+	redacted   = "[redacted]"
+)
+
+// Line returns s as one line without control or invisible characters.
+func Line(s string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case unicode.IsSpace(r):
+			return ' '
+		case !unicode.IsPrint(r):
+			return -1
+		}
+		return r
+	}, s)
+}
+
+// Excerpt makes another program's words safe to show: one bounded line, without
+// the given secrets or anything shaped like a JWT, since servers echo requests.
+func Excerpt(s string, secrets ...string) string {
+	s = Line(s)
+	for _, secret := range secrets {
+		if secret = Line(secret); secret != "" {
+			s = strings.NewReplacer(secret, redacted, url.QueryEscape(secret), redacted).Replace(s)
+		}
+	}
+	// Compiled here so that successful runs do not pay for it at start-up.
+	s = regexp.MustCompile(`eyJ[\w.-]{8,}`).ReplaceAllLiteralString(s, redacted)
+	s = strings.Join(strings.Fields(s), " ")
+	if runes := []rune(s); len(runes) > maxExcerpt {
+		return string(runes[:maxExcerpt]) + "..."
+	}
+	return s
+}
+
+// Quote returns s as one word of a POSIX shell command.
+func Quote(s string) string {
+	s = Line(s)
+	if s != "" && Only(s, "-_.,:/@=+") {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// Only reports whether s holds nothing but ASCII letters, digits and the characters in extra.
+func Only(s, extra string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool {
+		alphanumeric := r <= unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r))
+		return !alphanumeric && !strings.ContainsRune(extra, r)
+	})
+}
+
+// IsToken reports whether s can stand as a credential in an HTTP header.
+func IsToken(s string) bool {
+	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' })
+}
+
+// Wrap breaks text at spaces into lines of at most width characters. A longer word stays whole.
+func Wrap(text string, width int) []string {
+	var lines []string
+	for word := range strings.FieldsSeq(text) {
+		if last := len(lines) - 1; last >= 0 && utf8.RuneCountInString(lines[last]+word) < width {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
+}

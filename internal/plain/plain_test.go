@@ -1,0 +1,35 @@
+package plain
+
+import (
+	"slices"
+	"testing"
+)
+
+func TestExcerpt(t *testing.T) {
+	for text, want := range map[string]string{
+		"a\r\n\x1b[2Jb\u202e\x00c":        "a [2Jbc",
+		"sent p+w/d= and p%2Bw%2Fd%3D":    "sent [redacted] and [redacted]",
+		"split p+w\x00/d=":                "split [redacted]",
+		"Bearer eyJhbGciOi.eyJvaWQi.c2ln": "Bearer [redacted]",
+	} {
+		if got := Excerpt(text, "", "p+w/d="); got != want {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestQuote(t *testing.T) {
+	for text, want := range map[string]string{
+		"system:node:pi-1": "system:node:pi-1", "": "''", "$(reboot)": "'$(reboot)'", "it's\n;": `'it'\''s ;'`,
+	} {
+		if got := Quote(text); got != want {
+			t.Errorf("%q: got %s, want %s", text, got, want)
+		}
+	}
+}
+
+func TestWrap(t *testing.T) {
+	if got := Wrap("aa bb cc dddddddd e", 5); !slices.Equal(got, []string{"aa bb", "cc", "dddddddd", "e"}) {
+		t.Errorf("got %q", got)
+	}
+}

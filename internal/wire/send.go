@@ -1,0 +1,114 @@
+// Package wire sends one HTTP request to a server that may be down, stuck or false.
+package wire
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/arclogin/arclogin/internal/plain"
+)
+
+const (
+	maxBody   = 1 << 20
+	maxHeader = 64 << 10
+)
+
+// DialFunc has the shape of net.Dialer.DialContext.
+type DialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
+
+// Direct returns a transport that knows no proxy.
+func Direct(dial DialFunc) *http.Transport {
+	return &http.Transport{DialContext: dial, DisableCompression: true, MaxResponseHeaderBytes: maxHeader}
+}
+
+// Proxied returns a transport that honours HTTPS_PROXY and NO_PROXY.
+func Proxied(dial DialFunc, getenv func(string) string) *http.Transport {
+	either := func(upper, lower string) string {
+		if value := getenv(upper); value != "" {
+			return value
+		}
+		return getenv(lower)
+	}
+	config := httpproxy.Config{HTTPSProxy: either("HTTPS_PROXY", "https_proxy"), NoProxy: either("NO_PROXY", "no_proxy")}
+	transport := Direct(dial)
+	transport.Proxy = func(req *http.Request) (*url.URL, error) { return config.ProxyFunc()(req.URL) }
+	return transport
+}
+
+// Problem is why a request has no usable reply.
+type Problem int
+
+// NoConnection and NoAnswer may pass; the others do not.
+const (
+	NoConnection Problem = iota + 1
+	NoAnswer
+	BadReply
+	BadCertificate
+	CertificateDates
+)
+
+// Error is a Problem in words that complete a sentence starting with the server's name.
+type Error struct {
+	Problem Problem
+	text    string
+}
+
+func (e *Error) Error() string { return e.text }
+
+// Passing reports whether another try may go better.
+func (e *Error) Passing() bool { return e.Problem == NoConnection || e.Problem == NoAnswer }
+
+// Send makes one round trip, follows no redirect and buffers the reply.
+// The secrets are those in the request: no text made from the reply repeats them.
+func Send(transport http.RoundTripper, req *http.Request, secrets ...string) (*Reply, *Error) {
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		return nil, classify(req.Context(), err, secrets)
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode/100 == 3 {
+		return nil, &Error{BadReply, "answered with a redirect, which is never followed"}
+	}
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxBody+1))
+	if err != nil {
+		return nil, classify(req.Context(), err, secrets)
+	}
+	if len(body) > maxBody {
+		return nil, &Error{BadReply, "sent a reply larger than 1 MiB"}
+	}
+	return &Reply{Status: resp.StatusCode, Header: resp.Header, Body: body, secrets: secrets}, nil
+}
+
+func classify(ctx context.Context, err error, secrets []string) *Error {
+	if ctx.Err() != nil {
+		return &Error{NoAnswer, "did not answer in time"}
+	}
+	words := plain.Excerpt(err.Error(), secrets...)
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		return &Error{CertificateDates, "has a certificate that is expired or not yet valid by this machine's clock: " + plain.Line(invalid.Detail)}
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return &Error{BadCertificate, "has a certificate that is not trusted: " + words}
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && (op.Op == "dial" || op.Op == "proxyconnect") {
+		return &Error{NoConnection, "is unreachable: " + words}
+	}
+	return &Error{NoAnswer, "broke off the connection: " + words}
+}
+
+// Response turns r back into what an http.RoundTripper returns.
+func (r *Reply) Response(req *http.Request) *http.Response {
+	return &http.Response{
+		StatusCode: r.Status, Status: r.StatusLine(), Header: r.Header, Request: req,
+		Body: io.NopCloser(bytes.NewReader(r.Body)),
+	}
+}
