@@ -1,0 +1,116 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/arclogin/arclogin/internal/emulator"
+)
+
+const anyPort = "127.0.0.1:0"
+
+// services is what run and serve have in common.
+type services struct {
+	options      emulator.Options
+	faults       []string
+	agentAddress string
+	agentDelay   time.Duration
+	cloud        bool
+	logFile      string
+
+	// environment tells a client where the services are.
+	environment []string
+	stops       []func()
+}
+
+func addServiceFlags(set *pflag.FlagSet) *services {
+	s := &services{agentAddress: emulator.AgentAddress}
+	set.StringSliceVar(&s.faults, "fault", nil, "fail in this way, always or the first few times: `NAME[:TIMES]`")
+	set.DurationVar(&s.agentDelay, "agent-delay", 0, "start the agent this late")
+	set.DurationVar(&s.options.TokenLife, "token-life", 24*time.Hour, "how long tokens last")
+	set.DurationVar(&s.options.ClockError, "clock-error", 0, "how far this machine's clock is ahead of the issuer's; may be negative")
+	set.StringVar(&s.options.KeyPrefix, "key-prefix", "", "what challenges put before a key's file name, such as a Windows `path`")
+	set.BoolVar(&s.cloud, "cloud", false, "also serve Entra and a registry, through HTTPS_PROXY and SSL_CERT_FILE")
+	set.StringVar(&s.logFile, "log", "", "write a line for each request to this `file`")
+	return s
+}
+
+func (s *services) stop() {
+	for _, stop := range s.stops {
+		stop()
+	}
+}
+
+// start serves the VM service, the agent if it has an address, and the cloud if asked.
+func (s *services) start(plan *emulator.Plan) error {
+	dir, err := os.MkdirTemp("", "arc-emulator-")
+	if err != nil {
+		return err
+	}
+	s.stops = append(s.stops, func() { _ = os.RemoveAll(dir) })
+	if s.options.KeyDir == "" {
+		s.options.KeyDir = dir
+	}
+	if s.logFile != "" {
+		file, err := os.Create(s.logFile)
+		if err != nil {
+			return err
+		}
+		s.options.Log = file // left open: a request may be logged until the process ends
+	}
+	s.options.Faults = plan.Strikes
+	e, err := emulator.New(s.options)
+	if err != nil {
+		return err
+	}
+
+	vm, err := e.ServeVM(anyPort)
+	if err != nil {
+		return err
+	}
+	// Set even when it is stopped, so that no client falls back on the real address.
+	s.environment = append(s.environment, "ARCLOGIN_VM_ENDPOINT=http://"+vm.Address)
+	if plan.Always(emulator.VMStopped) {
+		vm.Close()
+	}
+	if s.cloud {
+		if err := s.startCloud(e, dir); err != nil {
+			return err
+		}
+	}
+	if s.agentAddress == "" || plan.Always(emulator.Stopped) {
+		return nil
+	}
+	if s.agentDelay == 0 {
+		_, err = e.ServeAgent(s.agentAddress)
+		return err
+	}
+	time.AfterFunc(s.agentDelay, func() {
+		if _, err := e.ServeAgent(s.agentAddress); err != nil {
+			fmt.Fprintln(os.Stderr, "arc-emulator:", err)
+		}
+	})
+	return nil
+}
+
+func (s *services) startCloud(e *emulator.Emulator, dir string) error {
+	ca, err := emulator.NewAuthority()
+	if err != nil {
+		return err
+	}
+	cloud, err := e.ServeCloud(anyPort, ca)
+	if err != nil {
+		return err
+	}
+	proxy, err := e.ServeProxy(anyPort, cloud)
+	if err != nil {
+		return err
+	}
+	caFile := filepath.Join(dir, "ca.pem")
+	s.environment = append(s.environment, "HTTPS_PROXY=http://"+proxy.Address, "SSL_CERT_FILE="+caFile, "ARC_EMULATOR_DIR="+dir, "ARC_EMULATOR_CLOUD=https://"+cloud.Address)
+	return os.WriteFile(caFile, emulator.CertificatePEM(ca.Certificate), 0o644)
+}

@@ -1,0 +1,131 @@
+package emulator
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// Fault is a named way for a service to fail.
+type Fault string
+
+// The faults. Describe says what each does.
+const (
+	Stopped            Fault = "stopped"
+	Silent             Fault = "silent"
+	Unavailable        Fault = "unavailable"
+	Throttled          Fault = "throttled"
+	FailAfterKey       Fault = "fail-after-key"
+	DropAfterKey       Fault = "drop-after-key"
+	ForgetKey          Fault = "forget-key"
+	NotEnrolled        Fault = "not-enrolled"
+	Refused            Fault = "refused"
+	RefusedAfterKey    Fault = "refused-after-key"
+	EmptyToken         Fault = "empty-token"
+	BlankToken         Fault = "blank-token"
+	HTML               Fault = "html"
+	Oversized          Fault = "oversized"
+	Redirect           Fault = "redirect"
+	NoChallenge        Fault = "no-challenge"
+	ChallengeElsewhere Fault = "challenge-elsewhere"
+	ChallengeLink      Fault = "challenge-link"
+	ChallengePipe      Fault = "challenge-pipe"
+	ChallengeLarge     Fault = "challenge-large"
+	OldAgent           Fault = "old-agent"
+
+	VMStopped    Fault = "vm-stopped"
+	VMNotFound   Fault = "vm-404"
+	VMGone       Fault = "vm-410"
+	VMThrottled  Fault = "vm-429"
+	VMFailing    Fault = "vm-500"
+	VMNoIdentity Fault = "vm-no-identity"
+	VMAmbiguous  Fault = "vm-ambiguous"
+)
+
+var descriptions = map[Fault]string{
+	Stopped:            "the agent is not listening",
+	Silent:             "the agent accepts a request and never answers",
+	Unavailable:        "the agent answers 503, as at start-up",
+	Throttled:          "the agent answers 429 with Retry-After: 1",
+	FailAfterKey:       "the agent spends the key, then answers 500",
+	DropAfterKey:       "the agent spends the key, then drops the connection",
+	ForgetKey:          "the agent does not know the key that it asked for",
+	NotEnrolled:        "the agent was never connected to Azure",
+	Refused:            "the agent refuses the first request",
+	RefusedAfterKey:    "the agent refuses the second request, and repeats the key in its error",
+	EmptyToken:         "the token is empty",
+	BlankToken:         "the token is only spaces",
+	HTML:               "a web server has the agent's port",
+	Oversized:          "the reply is over 1 MiB",
+	Redirect:           "the agent redirects the second request",
+	NoChallenge:        "a token is sent without a challenge",
+	ChallengeElsewhere: "the challenge names a file outside the key directory",
+	ChallengeLink:      "the challenge names a symbolic link",
+	ChallengePipe:      "the challenge names a pipe",
+	ChallengeLarge:     "the challenge names a file over 4096 bytes",
+	OldAgent:           "the agent predates user-assigned identities and ignores the selector",
+
+	VMStopped:    "the VM service is not listening",
+	VMNotFound:   "the VM service answers 404, as during an update",
+	VMGone:       "the VM service answers 410, as during an update",
+	VMThrottled:  "the VM service answers 429",
+	VMFailing:    "the VM service answers 500",
+	VMNoIdentity: "the VM has no identity",
+	VMAmbiguous:  "the VM has several user-assigned identities and no system-assigned one",
+}
+
+// Faults lists every fault by name.
+func Faults() []Fault { return slices.Sorted(maps.Keys(descriptions)) }
+
+// Describe says what f does.
+func (f Fault) Describe() string { return descriptions[f] }
+
+// Plan holds faults that strike always, or only the first few times.
+type Plan struct {
+	mu   sync.Mutex
+	left map[Fault]int
+}
+
+const always = -1
+
+// ParsePlan reads faults written as NAME or NAME:TIMES.
+func ParsePlan(specs ...string) (*Plan, error) {
+	plan := &Plan{left: map[Fault]int{}}
+	for _, spec := range specs {
+		name, count, limited := strings.Cut(spec, ":")
+		fault, times := Fault(name), always
+		if fault.Describe() == "" {
+			return nil, fmt.Errorf("unknown fault %q; 'arc-emulator faults' lists them", name)
+		}
+		if limited {
+			var err error
+			if times, err = strconv.Atoi(count); err != nil || times < 1 || fault == Stopped || fault == VMStopped {
+				return nil, fmt.Errorf("bad fault %q: a count must be 1 or more, and a stopped service has nothing to count", spec)
+			}
+		}
+		plan.left[fault] = times
+	}
+	return plan, nil
+}
+
+// Always reports whether fault never passes.
+func (p *Plan) Always(fault Fault) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.left[fault] == always
+}
+
+// Strikes fits Options.Faults.
+func (p *Plan) Strikes(fault Fault, _ *http.Request) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	left := p.left[fault]
+	if left > 0 {
+		p.left[fault]--
+	}
+	return left != 0
+}
