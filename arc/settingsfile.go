@@ -1,0 +1,109 @@
+package arc
+
+import (
+	"errors"
+	"iter"
+	"strings"
+	"unicode"
+
+	"github.com/arclogin/arclogin/internal/plain"
+)
+
+// These parsers are ours because the dotenv libraries give up at the first line that is
+// not an assignment, expand an unknown name to nothing, and report no line numbers.
+
+// parseShell reads NAME=value lines as in /etc/default. Nothing is executed.
+func parseShell(text string, where func(line int) string) variables {
+	found := variables{}
+	startsAssignment := func(line string) bool { _, _, ok := cutAssignment(line); return ok }
+	for number, line := range logicalLines(text, "", startsAssignment) {
+		// The shell allows several assignments to a line.
+		for {
+			name, rest, ok := cutAssignment(line)
+			if !ok {
+				break
+			}
+			v := variable{name: name, where: where(number)}
+			if spaced := strings.TrimLeftFunc(rest, unicode.IsSpace); !strings.HasPrefix(spaced, "#") && !startsAssignment(spaced) {
+				rest = spaced
+			}
+			v.value, line, v.err = shellWords.next(rest, found)
+			line = strings.TrimLeftFunc(line, unicode.IsSpace)
+			if v.err == nil && line != "" && !strings.ContainsAny(line[:1], "#;") && !startsAssignment(line) {
+				v.err = errors.New("has more text after its value")
+			}
+			found.set(v)
+			line = strings.TrimPrefix(line, ";")
+		}
+	}
+	return found
+}
+
+// parseSystemd reads the DefaultEnvironment= lines of a system.conf drop-in.
+func parseSystemd(text string, where func(line int) string) variables {
+	found := variables{}
+	for number, line := range logicalLines(text, " ", func(string) bool { return false }) {
+		key, rest, ok := cutAssignment(line)
+		if !ok || key != "DefaultEnvironment" {
+			continue
+		}
+		if rest = strings.TrimSpace(rest); rest == "" {
+			clear(found) // systemd's way to reset the list
+		}
+		for rest != "" && rest[0] != '#' {
+			word, after, err := systemdWords.next(rest, nil)
+			if name, value, ok := strings.Cut(word, "="); ok {
+				found.set(variable{name: strings.TrimSpace(name), value: value, where: where(number), err: err})
+			}
+			rest = strings.TrimSpace(after)
+		}
+	}
+	return found
+}
+
+// logicalLines yields each line that is not a comment, with the number at which it starts.
+// A line that ends in a backslash goes on, after glue, unless the next one standsAlone.
+func logicalLines(text, glue string, standsAlone func(string) bool) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		var pending strings.Builder
+		number, start := 0, 0
+		flush := func() bool {
+			line, first := pending.String(), start
+			pending.Reset()
+			start = 0
+			return first == 0 || yield(first, line)
+		}
+		for line := range strings.SplitSeq(text, "\n") {
+			number++
+			// Files that were joined together keep their byte-order marks.
+			line = strings.TrimLeft(strings.TrimRightFunc(line, unicode.IsSpace), "\ufeff")
+			if bare := strings.TrimSpace(line); bare != "" && strings.ContainsAny(bare[:1], "#;") {
+				continue
+			}
+			if standsAlone(line) && !flush() {
+				return
+			}
+			if start == 0 {
+				start = number
+			}
+			line, continued := strings.CutSuffix(line, `\`)
+			pending.WriteString(line)
+			if continued {
+				pending.WriteString(glue)
+			} else if !flush() {
+				return
+			}
+		}
+		flush()
+	}
+}
+
+// cutAssignment splits "[export] NAME = rest".
+func cutAssignment(line string) (name, rest string, ok bool) {
+	left, rest, ok := strings.Cut(line, "=")
+	name = strings.TrimSpace(left)
+	if after, exported := strings.CutPrefix(name, "export"); exported && after != strings.TrimSpace(after) {
+		name = strings.TrimSpace(after)
+	}
+	return name, rest, ok && name != "" && plain.Only(name, "_")
+}
