@@ -1,0 +1,89 @@
+// Package identity picks a machine's source of Azure identity and gets a token from it.
+//
+// Call Client.Discover, then Client.Token. Both end with their context, which should
+// have a deadline: a source that is not up yet is waited for.
+package identity
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+
+	"github.com/arclogin/arclogin/arc"
+)
+
+// Client reaches identity sources. Its zero value uses this machine and says nothing.
+type Client struct {
+	// Getenv is the environment. The default is os.Getenv.
+	Getenv func(string) string
+	// Host is where to look for the agent. The default is this machine.
+	Host *arc.Host
+	// Dial makes every connection. The default is a plain net.Dialer.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Trace is given a line for each step. No line holds a secret.
+	Trace func(string)
+	// Notify is given what a person should hear even without a trace, such as a long wait.
+	// It may be called from another goroutine.
+	Notify func(string)
+}
+
+func (c Client) withDefaults() Client {
+	if c.Getenv == nil {
+		c.Getenv = os.Getenv
+	}
+	if c.Host == nil {
+		c.Host = new(arc.NewHost(c.Getenv))
+	}
+	if c.Dial == nil {
+		c.Dial = new(net.Dialer).DialContext
+	}
+	if c.Trace == nil {
+		c.Trace = func(string) {}
+	}
+	if c.Notify == nil {
+		c.Notify = func(string) {}
+	}
+	return c
+}
+
+// Kind is a kind of identity source.
+type Kind string
+
+const (
+	// Auto asks Discover to choose between Arc and VM.
+	Auto Kind = "auto"
+	// Arc is the Azure Arc agent.
+	Arc Kind = "arc"
+	// VM is the metadata service of an Azure virtual machine.
+	VM Kind = "vm"
+	// Entra is Microsoft Entra ID, for an Application. Discover never chooses it.
+	Entra Kind = "entra"
+)
+
+// Source is a place to get tokens, and how it was chosen.
+type Source struct {
+	Kind Kind
+	// Endpoint is the token URL.
+	Endpoint string
+	// APIVersion overrides the Arc api-version.
+	APIVersion string
+	// Evidence says why this source was chosen.
+	Evidence string
+	// Looked lists each place that was looked at and what it held.
+	Looked []string
+	// Ignored lists the settings that were found and not used, with the reason.
+	Ignored []string
+}
+
+// String names the source as the subject of a sentence.
+func (s Source) String() string {
+	name := "Microsoft Entra"
+	switch s.Kind {
+	case Arc:
+		name = "the Arc agent"
+	case VM:
+		name = "the VM metadata service"
+	}
+	return fmt.Sprintf("%s at %s", name, origin(s.Endpoint))
+}

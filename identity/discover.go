@@ -1,0 +1,153 @@
+package identity
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/arclogin/arclogin/arc"
+	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/wire"
+)
+
+const (
+	// azureAssetTag is the only proof of Azure: the vendor name is that of any Hyper-V guest.
+	azureAssetTag = "7783-7084-3265-9085-8269-3286-77"
+	probeLimit    = 500 * time.Millisecond
+)
+
+// Preference steers Discover. Its zero value leaves the choice open.
+type Preference struct {
+	// Kind is Auto, Arc or VM.
+	Kind Kind
+	// VMEndpoint is another base URL for the VM metadata service. It never affects the choice.
+	VMEndpoint string
+}
+
+// Discover chooses the source. It picks the VM metadata service only if the firmware
+// says Azure or the preference demands it: elsewhere that address is someone else's.
+func (c Client) Discover(ctx context.Context, prefer Preference) (Source, error) {
+	d := discovery{Client: c.withDefaults()}
+	err := d.choose(ctx, prefer)
+	for _, line := range d.source.Looked {
+		d.Trace("looked at " + line)
+	}
+	for _, line := range d.source.Ignored {
+		d.Trace("ignored: " + line)
+	}
+	switch {
+	case errors.Is(err, errNoSource):
+		return Source{}, &Error{Reason: NoSource, Source: d.source, Err: err}
+	case err != nil:
+		return Source{}, &Error{Reason: BadSetting, Source: d.source, Err: err}
+	}
+	d.Trace("source: " + d.source.String() + ", from " + d.source.Evidence)
+	return d.source, nil
+}
+
+var errNoSource = errors.New("this host has no Azure Arc agent and is not an Azure VM")
+
+type discovery struct {
+	Client
+	source Source
+}
+
+func (d *discovery) choose(ctx context.Context, prefer Preference) error {
+	vmEndpoint, err := vmTokenURL(prefer.VMEndpoint)
+	if err != nil {
+		return err
+	}
+	switch prefer.Kind {
+	case VM:
+		return d.pick(VM, vmEndpoint, "the choice of source vm")
+	case Arc, Auto, "":
+	default:
+		return input.Errorf("unknown source %q", prefer.Kind).WithFix("use auto, arc or vm")
+	}
+
+	settings, err := d.Host.Settings()
+	d.source = Source{APIVersion: settings.APIVersion, Looked: settings.Looked, Ignored: settings.Ignored}
+	if err != nil {
+		return err
+	}
+	endpoint, evidence := cmp.Or(settings.Endpoint, arc.DefaultEndpoint), settings.Origin
+	if prefer.Kind == Arc {
+		return d.pick(Arc, endpoint, cmp.Or(evidence, "the choice of source arc"))
+	}
+	if evidence == "" && d.exists(d.Host.Binary) {
+		evidence = "the agent's program " + d.Host.Binary
+	}
+	if evidence != "" {
+		// VM images often carry an agent that nobody connected.
+		if d.Host.NeverEnrolled() && d.inAzure() {
+			d.source.Ignored = append(d.source.Ignored, evidence+": the agent was never enrolled")
+			return d.pick(VM, vmEndpoint, "Azure's mark in the firmware and an Arc agent that was never enrolled")
+		}
+		return d.pick(Arc, endpoint, evidence)
+	}
+	if d.inAzure() {
+		return d.pick(VM, vmEndpoint, "Azure's mark in the firmware")
+	}
+	if d.exists(d.Host.KeyDir) {
+		return d.pick(Arc, endpoint, "the key directory "+d.Host.KeyDir)
+	}
+	if d.Host.KeyDir != "" && d.answersLikeAgent(ctx, endpoint) {
+		return d.pick(Arc, endpoint, "an answer on the agent's default port")
+	}
+	return errNoSource
+}
+
+func (d *discovery) pick(kind Kind, endpoint, evidence string) error {
+	d.source.Kind, d.source.Endpoint, d.source.Evidence = kind, endpoint, evidence
+	if kind != Arc {
+		d.source.APIVersion = ""
+	}
+	return nil
+}
+
+// note records what a look at place found, and passes the result on.
+func (d *discovery) note(place string, found bool, yes, no string) bool {
+	if found {
+		no = yes
+	}
+	d.source.Looked = append(d.source.Looked, place+": "+no)
+	return found
+}
+
+func (d *discovery) exists(path string) bool {
+	if path == "" {
+		return false
+	}
+	_, err := os.Stat(path)
+	if errors.Is(err, os.ErrPermission) {
+		return d.note(path, false, "", "permission denied")
+	}
+	return d.note(path, err == nil, "present", "absent")
+}
+
+func (d *discovery) inAzure() bool {
+	return d.note("the firmware's asset tag", d.Host.AssetTag() == azureAssetTag, "Azure's", "not Azure's")
+}
+
+// answersLikeAgent finds the agent from a container that has none of its files.
+func (d *discovery) answersLikeAgent(ctx context.Context, endpoint string) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+	defer cancel()
+	like := false
+	query := "?api-version=" + arcAPIVersion + "&resource=https%3A%2F%2Fmanagement.azure.com%2F"
+	if req, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint+query, nil); err == nil {
+		req.Header.Set("Metadata", "true")
+		transport := wire.Direct(dialOnly(d.Dial, req.URL))
+		defer transport.CloseIdleConnections()
+		if reply, err := wire.Send(transport, req); err == nil {
+			challenge := reply.Header.Get("Www-Authenticate")
+			challenges := strings.HasPrefix(challenge, "Basic realm=") && strings.HasSuffix(challenge, ".key")
+			like = challenges || reply.Status == http.StatusServiceUnavailable && strings.Contains(reply.Words(), "service_unavailable")
+		}
+	}
+	return d.note(origin(endpoint), like, "answers like the agent", "no agent answers")
+}
