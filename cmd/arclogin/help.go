@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/arclogin/arclogin/internal/login"
+	"github.com/arclogin/arclogin/internal/plain"
+)
+
+func helpCommand() command {
+	return command{
+		name:     "help",
+		operand:  "COMMAND",
+		summary:  "describe a command",
+		examples: "  arclogin help get-token",
+		setup: func(set *pflag.FlagSet) action {
+			return func(_ context.Context, sys system) error {
+				if set.NArg() == 0 {
+					return sys.print(overview())
+				}
+				c, err := findCommand(set.Arg(0))
+				if err != nil {
+					return err
+				}
+				return sys.print(c.help())
+			}
+		},
+	}
+}
+
+func overview() string {
+	var list strings.Builder
+	for _, c := range commands() {
+		fmt.Fprintf(&list, "  %-12s%s\n", c.name, c.summary)
+	}
+	getToken := getTokenCommand()
+	return "arclogin gives a Kubernetes node its Azure identity, from the Arc agent or an Azure VM.\n\n" +
+		"Usage: arclogin [COMMAND] [FLAGS]\n\nCommands:\n" + list.String() +
+		"\nFlags of get-token:\n" + getToken.flagHelp() + "\nExamples:\n" + getToken.examples + "\n"
+}
+
+func (c command) help() string {
+	usage := "Usage: arclogin " + c.name
+	flags := c.flagHelp()
+	if flags != "" {
+		usage += " [FLAGS]"
+		flags = "\nFlags:\n" + flags
+	}
+	if c.operand != "" {
+		usage += " [" + c.operand + "]"
+	}
+	return usage + "\n\n" + strings.ToUpper(c.summary[:1]) + c.summary[1:] + ".\n" + flags + "\nExamples:\n" + c.examples + "\n"
+}
+
+func (c command) flagHelp() string {
+	const nameWidth, textWidth = 34, 66
+	var out strings.Builder
+	set, _ := c.flags()
+	set.VisitAll(func(flag *pflag.Flag) {
+		if flag.Hidden {
+			return
+		}
+		name := "      --" + flag.Name
+		if flag.Shorthand != "" {
+			name = "  -" + flag.Shorthand + ", --" + flag.Name
+		}
+		placeholder, text := pflag.UnquoteUsage(flag)
+		if flag.Value.Type() != "bool" {
+			name += " " + strings.ToUpper(placeholder)
+		}
+		if !slices.Contains([]string{"", "false", "0s", "[]"}, flag.DefValue) {
+			text += " (default " + flag.DefValue + ")"
+		}
+		if variables := login.Variables(flag); len(variables) > 0 {
+			text += " [$" + variables[0] + "]"
+		}
+		for _, line := range plain.Wrap(text, textWidth) {
+			fmt.Fprintf(&out, "%-*s%s\n", nameWidth, name, line)
+			name = ""
+		}
+	})
+	return out.String()
+}

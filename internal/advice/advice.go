@@ -1,0 +1,67 @@
+// Package advice turns an error into its exit code and what to do about it.
+// The commands and doctor share it, so that they never disagree.
+package advice
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/arclogin/arclogin/identity"
+	"github.com/arclogin/arclogin/internal/claims"
+	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/wire"
+)
+
+// Code is an exit code. It names the class of a failure, since client-go shows nothing else.
+type Code int
+
+// The numbers are a promise to users.
+const (
+	OK            Code = 0
+	Other         Code = 1
+	BadInput      Code = 2
+	NoSource      Code = 3
+	Unreachable   Code = 4
+	KeyUnreadable Code = 5
+	SourceRefused Code = 6
+	Untrusted     Code = 7
+	TokenRefused  Code = 8
+)
+
+// Advice is an error, explained.
+type Advice struct {
+	Code Code
+	// Cause and Hint may have several lines.
+	Cause, Hint string
+}
+
+// ClockHint is the remedy for a wrong clock.
+const ClockHint = "set this machine's clock and keep it set with NTP; a board without a clock battery boots in the past"
+
+// For explains err to someone on the operating system goos.
+func For(err error, goos string) Advice {
+	a := Advice{Code: Other, Cause: err.Error(), Hint: "run it again with -v to see how far it got"}
+	if failure, ok := errors.AsType[*identity.Error](err); ok {
+		a.Code, a.Hint = forIdentity(failure, platformOf(goos))
+		if failure.Reason == identity.NoSource {
+			a.Cause += "; looked at\n  " + strings.Join(failure.Source.Looked, "\n  ")
+		} else if failure.Source.Evidence != "" {
+			a.Cause += "; source chosen from " + failure.Source.Evidence
+		}
+	}
+	if bad, ok := errors.AsType[*input.Error](err); ok {
+		a.Code, a.Hint = BadInput, bad.Fix
+	}
+	if errors.Is(err, claims.ErrNotJWT) {
+		a.Code, a.Hint = Untrusted, "Azure issues JWTs: check which program is answering, with -v"
+	}
+	if failure, ok := errors.AsType[*wire.Error](err); ok {
+		switch failure.Problem {
+		case wire.CertificateDates:
+			a.Hint = ClockHint
+		case wire.BadCertificate:
+			a.Hint = "if a proxy inspects TLS or this is a private cloud, add its CA to this machine's trust store; a minimal image needs the ca-certificates package"
+		}
+	}
+	return a
+}

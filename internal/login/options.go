@@ -1,0 +1,61 @@
+package login
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/arclogin/arclogin/identity"
+)
+
+// clockTolerance is how far clocks may differ before Entra and Kubernetes object.
+const clockTolerance = 5 * time.Minute
+
+// Options says which identity to be.
+type Options struct {
+	identity.Preference
+	identity.Selector
+	Audience string
+	Timeout  time.Duration
+	Verbose  bool
+}
+
+// Token gets the managed identity's token.
+func (o Options) Token(ctx context.Context, client identity.Client) (identity.Token, error) {
+	source, err := client.Discover(ctx, o.Preference)
+	if err != nil {
+		return identity.Token{}, err
+	}
+	return client.Token(ctx, source, o.Selector, o.Audience)
+}
+
+// Args returns the identity flags that give o, leaving out defaults.
+func (o Options) Args() []string {
+	var args []string
+	add := func(flag, value, unset string) {
+		if value != "" && value != unset {
+			args = append(args, flag, value)
+		}
+	}
+	add("--source", string(o.Kind), string(identity.Auto))
+	add("--client-id", o.ClientID, "")
+	add("--object-id", o.ObjectID, "")
+	add("--identity-resource-id", o.ResourceID, "")
+	add("--vm-endpoint", o.VMEndpoint, "")
+	add("--timeout", o.Timeout.String(), DefaultTimeout.String())
+	return args
+}
+
+// Life returns how long a token that was just issued has left.
+// If that shows this machine's clock to be wrong, clockWarning says so.
+func Life(token identity.Token, now time.Time) (life time.Duration, clockWarning string) {
+	life = token.ExpiresOn.Sub(now)
+	clock := now.UTC().Format(time.RFC3339)
+	switch {
+	case life <= 0:
+		return life, fmt.Sprintf("this machine's clock (%s) seems to be ahead: by it, a fresh token expired %s ago", clock, -life.Round(time.Second))
+	case token.Lifetime > 0 && life > token.Lifetime+clockTolerance:
+		return token.Lifetime, fmt.Sprintf("this machine's clock (%s) seems to be about %s behind", clock, (life - token.Lifetime).Round(time.Minute))
+	}
+	return life, ""
+}
