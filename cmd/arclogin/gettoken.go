@@ -8,6 +8,7 @@ import (
 
 	"github.com/arclogin/arclogin/credential"
 	"github.com/arclogin/arclogin/internal/claims"
+	"github.com/arclogin/arclogin/internal/compat"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/login"
 )
@@ -21,7 +22,7 @@ func getTokenCommand() command {
   sudo arclogin -v -o claims       # and how was that found out?`,
 		setup: func(set *pflag.FlagSet) action {
 			output := set.StringP("output", "o", "json", "`format`: json (an ExecCredential), token or claims")
-			flags := login.AddFlags(set).WithServerID()
+			flags := compat.AddTokenFlags(set)
 			return func(ctx context.Context, sys system) error {
 				options, err := flags.Resolve(sys.getenv, sys.stderr.warn)
 				if err != nil {

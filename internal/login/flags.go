@@ -2,6 +2,7 @@
 package login
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,8 @@ const (
 	// DefaultTimeout leaves room within the minute that kubelet gives a credential provider.
 	DefaultTimeout = 30 * time.Second
 )
+
+var selectors = []string{"client-id", "object-id", "identity-resource-id"}
 
 // Flags are the identity flags of one command.
 type Flags struct {
@@ -49,6 +52,25 @@ func (f *Flags) WithServerID() *Flags {
 	return f
 }
 
+// Given reports whether any of the named flags was on the command line.
+func (f *Flags) Given(names ...string) bool { return slices.ContainsFunc(names, f.set.Changed) }
+
+// Inherit takes values, by flag name, from a file that the command was given.
+// They yield to flags and beat variables, which are the shell's and not the node's.
+func (f *Flags) Inherit(values map[string]string) error {
+	for name, value := range values {
+		if f.Given(name) || slices.Contains(selectors, name) && f.Given(selectors...) {
+			continue
+		}
+		flag := f.set.Lookup(name)
+		if err := flag.Value.Set(value); err != nil {
+			return err
+		}
+		delete(flag.Annotations, variablesKey)
+	}
+	return nil
+}
+
 // Resolve applies the variables to the parsed flags and checks the result.
 func (f *Flags) Resolve(getenv func(string) string, warn func(string)) (Options, error) {
 	if err := applyVariables(f.set, getenv, warn); err != nil {
@@ -59,7 +81,7 @@ func (f *Flags) Resolve(getenv func(string) string, warn func(string)) (Options,
 	if o.Kind = identity.Kind(strings.ToLower(string(o.Kind))); o.Kind == "" {
 		o.Kind = identity.Auto
 	}
-	if o.ClientID != "" && !f.set.Changed("client-id") && o.ObjectID+o.ResourceID != "" {
+	if o.ClientID != "" && !f.Given("client-id") && f.Given(selectors...) && o.ObjectID+o.ResourceID != "" {
 		warn("AZURE_CLIENT_ID is ignored, because a flag names the identity")
 		o.ClientID = ""
 	}

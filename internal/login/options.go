@@ -18,10 +18,15 @@ type Options struct {
 	Audience string
 	Timeout  time.Duration
 	Verbose  bool
+	// Application, if set, signs in instead of the managed identity.
+	Application *identity.Application
 }
 
-// Token gets the managed identity's token.
+// Token gets the identity's token.
 func (o Options) Token(ctx context.Context, client identity.Client) (identity.Token, error) {
+	if o.Application != nil {
+		return client.ApplicationToken(ctx, *o.Application, o.Audience)
+	}
 	source, err := client.Discover(ctx, o.Preference)
 	if err != nil {
 		return identity.Token{}, err
@@ -41,7 +46,9 @@ func (o Options) Args() []string {
 	add("--client-id", o.ClientID, "")
 	add("--object-id", o.ObjectID, "")
 	add("--identity-resource-id", o.ResourceID, "")
-	add("--vm-endpoint", o.VMEndpoint, "")
+	if o.Kind != identity.Arc {
+		add("--vm-endpoint", o.VMEndpoint, "")
+	}
 	add("--timeout", o.Timeout.String(), DefaultTimeout.String())
 	return args
 }

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"io"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/arclogin/arclogin/identity"
+	"github.com/arclogin/arclogin/internal/atomicfile"
+	"github.com/arclogin/arclogin/internal/wire"
+)
+
+// system is all that a command takes from the process.
+type system struct {
+	stdin  io.Reader
+	stdout io.Writer
+	stderr console
+	getenv func(string) string
+	now    func() time.Time
+	dial   wire.DialFunc
+}
+
+// identityClient reaches this machine's identity source, and talks on stderr.
+func (sys system) identityClient(verbose bool) identity.Client {
+	client := identity.Client{Getenv: sys.getenv, Dial: sys.dial, Notify: sys.stderr.say, Trace: func(string) {}}
+	if verbose {
+		client.Trace = sys.stderr.say
+	}
+	return client
+}
+
+// print writes a whole document at once.
+func (sys system) print(document string) error {
+	_, err := io.WriteString(sys.stdout, document)
+	return err
+}
+
+func addOutFlag(set *pflag.FlagSet) *string {
+	return set.String("out", "", "write this `file`, atomically and with mode 0600, instead of stdout")
+}
+
+// deliver writes a document to the file that --out names, or else prints it.
+func (sys system) deliver(out string, document []byte) error {
+	if out != "" {
+		return atomicfile.Write(out, document)
+	}
+	return sys.print(string(document))
+}

@@ -1,0 +1,137 @@
+package identity
+
+import (
+	"bytes"
+	"context"
+	"crypto"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/wire"
+)
+
+// Application is an Entra application, or a federated identity, with one proof:
+// an assertion, else a certificate, else a secret.
+type Application struct {
+	// Authority is the cloud's sign-in URL, such as https://login.microsoftonline.com/.
+	Authority          string
+	TenantID, ClientID string
+
+	// Assertion is a federated token, such as a Kubernetes service account's.
+	Assertion string
+	// Certificate is a PEM or PFX file with its private key.
+	Certificate         []byte
+	CertificatePassword string
+	Secret              string
+
+	// DisableInstanceDiscovery is for private clouds, which the public one cannot vouch for.
+	DisableInstanceDiscovery bool
+}
+
+// ApplicationToken gets app's token for audience from Entra. It honours HTTPS_PROXY.
+func (c Client) ApplicationToken(ctx context.Context, app Application, audience string) (Token, error) {
+	c = c.withDefaults()
+	source := Source{Kind: Entra, Endpoint: app.Authority}
+	transport := wire.Proxied(c.Dial, c.Getenv)
+	defer transport.CloseIdleConnections()
+	guard := &entraGuard{source: source, transport: transport, trace: c.Trace, secrets: []string{app.Secret, app.Assertion}}
+
+	return c.untilToken(ctx, source, func(ctx context.Context) (Token, error) {
+		guard.outcome = outcome{}
+		defer setSDKEnvironment(nil)()
+		credential, err := app.credential(sdkOptions(guard))
+		if err != nil {
+			return Token{}, &Error{Reason: BadSetting, Source: source, Err: err}
+		}
+		token, err := credential.GetToken(ctx, policy.TokenRequestOptions{Scopes: scopes(audience)})
+		return guard.outcome.result(ctx, source, token, err)
+	})
+}
+
+func (app Application) credential(options azcore.ClientOptions) (azcore.TokenCredential, error) {
+	if authority, err := url.Parse(app.Authority); err != nil || authority.Scheme != "https" || authority.Host == "" || authority.User != nil {
+		return nil, input.Errorf("the authority host is not an https:// URL").WithFix("give one such as https://login.microsoftonline.com/")
+	}
+	if strings.Trim(app.TenantID, ".") == "" || !plain.Only(app.TenantID, ".-") {
+		return nil, input.Errorf("%q is not a tenant ID", app.TenantID).WithFix("give the tenant's GUID or domain name")
+	}
+	options.Cloud.ActiveDirectoryAuthorityHost = app.Authority
+	switch {
+	case app.Assertion != "":
+		assertion := func(context.Context) (string, error) { return app.Assertion, nil }
+		return azidentity.NewClientAssertionCredential(app.TenantID, app.ClientID, assertion,
+			&azidentity.ClientAssertionCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: app.DisableInstanceDiscovery})
+	case app.Certificate != nil:
+		chain, key, err := parseCertificate(app.Certificate, app.CertificatePassword)
+		if err != nil {
+			return nil, input.Errorf("the client certificate cannot be used: %w", err).
+				WithFix("give a PEM file with the certificate and its unencrypted RSA key, or a PFX file and its password")
+		}
+		// Sending the chain lets Entra trust a renewed certificate by its subject and issuer.
+		return azidentity.NewClientCertificateCredential(app.TenantID, app.ClientID, chain, key,
+			&azidentity.ClientCertificateCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: app.DisableInstanceDiscovery, SendCertificateChain: true})
+	}
+	return azidentity.NewClientSecretCredential(app.TenantID, app.ClientID, app.Secret,
+		&azidentity.ClientSecretCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: app.DisableInstanceDiscovery})
+}
+
+func parseCertificate(data []byte, password string) ([]*x509.Certificate, crypto.PrivateKey, error) {
+	if text := []byte(input.Text(data)); bytes.Contains(text, []byte("-----BEGIN")) {
+		return azidentity.ParseCertificates(text, nil)
+	}
+	// The SDK's PFX reader lacks the AES encryption that OpenSSL 3 writes by default.
+	key, leaf, issuers, err := pkcs12.DecodeChain(data, password)
+	if err != nil && !errors.Is(err, pkcs12.ErrIncorrectPassword) {
+		err = errors.New("it is neither PEM nor a PFX file with one key")
+	}
+	return append([]*x509.Certificate{leaf}, issuers...), key, err
+}
+
+// entraGuard is the transport under the SDK's application credentials.
+type entraGuard struct {
+	source    Source
+	transport http.RoundTripper
+	trace     func(string)
+	secrets   []string
+	outcome   outcome
+}
+
+func (g *entraGuard) RoundTrip(req *http.Request) (*http.Response, error) {
+	reply, err := g.exchange(req)
+	if err != nil {
+		g.outcome.err = err
+		return nil, err
+	}
+	return reply.Response(req), nil
+}
+
+func (g *entraGuard) exchange(req *http.Request) (*wire.Reply, error) {
+	// The token URL comes from a reply, and the secret goes there.
+	if req.URL.Scheme != "https" {
+		return nil, g.source.errorf(Untrusted, "named a token endpoint without TLS")
+	}
+	reply, failure := wire.Send(g.transport, req, g.secrets...)
+	if failure != nil {
+		return nil, g.source.noReply(failure)
+	}
+	g.trace(fmt.Sprintf("%s https://%s%s: %s", req.Method, req.URL.Host, req.URL.EscapedPath(), reply.StatusLine()))
+	if reply.Status/100 != 2 {
+		return nil, g.source.refusal(reply, false)
+	}
+	var err error
+	if req.Method == http.MethodPost { // the other requests fetch metadata
+		g.outcome.lifetime, err = g.source.vetToken(reply, Selector{})
+	}
+	return reply, err
+}

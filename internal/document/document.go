@@ -1,0 +1,83 @@
+// Package document reads JSON or YAML files as people save them.
+// Its errors give a line or a field and never the content, which may be secret.
+package document
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tailscale/hujson"
+	"sigs.k8s.io/yaml"
+
+	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/plain"
+)
+
+// maxNesting keeps a file of brackets from exhausting the stack of a recursive parser.
+const maxNesting = 1000
+
+// ToJSON returns the object that data holds as standard JSON. JSON input may have
+// comments and trailing commas, and keeps its line numbers.
+func ToJSON(name string, data []byte) ([]byte, error) {
+	text := input.Text(data)
+	var object []byte
+	var err error
+	if looksLikeJSON(text) {
+		// YAML is no superset here: it rejects tabs and some of JSON's escapes.
+		object, err = standardJSON(text)
+	}
+	if object == nil {
+		converted, yamlErr := yaml.YAMLToJSON([]byte(text))
+		// YAML reads a broken JSON object's missing commas and colons as part of the text.
+		if err == nil || yamlErr == nil && !strings.HasPrefix(strings.TrimLeft(text, "{ \t\n"), `"`) {
+			object, err = converted, yamlErr
+		}
+	}
+	if err != nil {
+		return nil, input.Errorf("%s%s is neither valid JSON nor valid YAML", plain.Line(name), lineIn(err)).WithFix("look there for a missing quote, comma or bracket, or a tab used to indent YAML")
+	}
+	if !bytes.HasPrefix(bytes.TrimSpace(object), []byte("{")) {
+		return nil, input.Errorf("%s is empty, or does not hold keys and values", plain.Line(name)).WithFix("check that it is the right file")
+	}
+	return object, nil
+}
+
+func looksLikeJSON(text string) bool {
+	text = strings.TrimSpace(text)
+	return strings.HasPrefix(text, "{") || strings.HasPrefix(text, "/")
+}
+
+func standardJSON(text string) ([]byte, error) {
+	if json.Valid([]byte(text)) {
+		return []byte(text), nil
+	}
+	if strings.Count(text, "[")+strings.Count(text, "{") > maxNesting {
+		return nil, errors.New("too many brackets")
+	}
+	object, err := hujson.Standardize([]byte(text + "\n"))
+	if err != nil {
+		return nil, err
+	}
+	return object, nil
+}
+
+// lineIn returns ":N" for a parser's error that starts by naming line N.
+func lineIn(err error) string {
+	var parser string
+	var line int
+	if _, scanErr := fmt.Sscanf(err.Error(), "%s line %d", &parser, &line); scanErr != nil {
+		return ""
+	}
+	return fmt.Sprintf(":%d", line)
+}
+
+// Field returns " at FIELD" for an error from decoding JSON into a struct, if it names one.
+func Field(err error) string {
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {
+		return " at " + plain.Excerpt(mismatch.Field)
+	}
+	return ""
+}

@@ -1,0 +1,14 @@
+package input
+
+import "strings"
+
+// IsAbs reports whether path is absolute on Linux or on Windows.
+// A file for one is often written on the other, in an image build.
+func IsAbs(path string) bool {
+	return strings.HasPrefix(path, "/") || strings.HasPrefix(path, `\`) || len(path) > 2 && (path[1:3] == `:\` || path[1:3] == ":/")
+}
+
+// Program returns the name in a Linux or Windows command path, in lower case and without ".exe".
+func Program(path string) string {
+	return strings.TrimSuffix(strings.ToLower(path[strings.LastIndexAny(path, `/\`)+1:]), ".exe")
+}

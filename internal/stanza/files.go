@@ -1,0 +1,85 @@
+package stanza
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
+
+	"github.com/arclogin/arclogin/credential"
+	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/plain"
+)
+
+// New returns a kubeconfig for server with the CA in caFile embedded.
+func New(server, caFile string) (*credential.Kubeconfig, error) {
+	// Without TLS, client-go does not run the plugin at all.
+	if u, err := url.Parse(server); err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil {
+		return nil, input.Errorf("--server is not an https:// URL").WithFix("give the API server as https://HOST[:PORT]")
+	}
+	data, err := input.ReadFile(caFile)
+	if err != nil {
+		return nil, err
+	}
+	bundle := certificatesIn(data)
+	if bundle == nil {
+		return nil, input.Errorf("%s holds no certificate, or a damaged one", plain.Line(caFile)).WithFix("give the cluster's CA as PEM or DER; certificate-authority-data must be decoded with 'base64 -d'")
+	}
+	return credential.NewKubeconfig(clientcmdv1.Cluster{Server: server, CertificateAuthorityData: bundle}), nil
+}
+
+// certificatesIn returns the certificates as PEM, and never a key that lies beside them.
+func certificatesIn(data []byte) (bundle []byte) {
+	const kind = "CERTIFICATE"
+	if _, err := x509.ParseCertificate(data); err == nil {
+		return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data})
+	}
+	for block, rest := pem.Decode([]byte(input.Text(data))); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type != kind {
+			continue
+		}
+		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
+			return nil
+		}
+		bundle = append(bundle, pem.EncodeToMemory(block)...)
+	}
+	return bundle
+}
+
+// Load reads the kubeconfig at path, to be written to destination. Unless that is
+// in the same directory, relative paths are made absolute so that they still resolve.
+func Load(path, context, destination string, notify func(string)) (*credential.Kubeconfig, error) {
+	data, err := input.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	config, err := credential.ParseKubeconfig(path, data, context)
+	if err != nil {
+		return nil, err
+	}
+	for line := range strings.Lines(input.Text(data)) {
+		if strings.HasPrefix(strings.TrimSpace(line), "#") {
+			notify("the comments in " + path + " are not carried over")
+			break
+		}
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	// A pipe has no directory to be relative to.
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && (destination == "" || !sameFile(dir, filepath.Dir(destination))) {
+		config.ResolvePaths(dir)
+	}
+	return config, nil
+}
+
+func sameFile(a, b string) bool {
+	first, errFirst := os.Stat(a)
+	second, errSecond := os.Stat(b)
+	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
+}
