@@ -59,7 +59,7 @@ rules: [{level: None, userGroups: ["system:masters"]}, {level: Metadata}]
 
 	l.start("etcd", "etcd", "--data-dir=etcd", "--listen-client-urls=http://127.0.0.1:2379",
 		"--advertise-client-urls=http://127.0.0.1:2379", "--listen-peer-urls=http://127.0.0.1:2380")
-	l.start("apiserver", "kube-apiserver", "--etcd-servers=http://127.0.0.1:2379",
+	l.start("apiserver", "kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--watch-cache=false",
 		"--bind-address=127.0.0.1", "--advertise-address="+nodeIP, "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/24",
 		"--tls-cert-file=server.crt", "--tls-private-key-file=cluster.key", "--client-ca-file=ca.crt",
 		"--service-account-issuer="+apiServer, "--service-account-key-file=cluster.key", "--service-account-signing-key-file=cluster.key",

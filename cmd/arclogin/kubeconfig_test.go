@@ -1,0 +1,159 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/yaml"
+
+	"github.com/arclogin/arclogin/internal/advice"
+	"github.com/arclogin/arclogin/internal/emulator"
+	"github.com/arclogin/arclogin/internal/login"
+	"github.com/arclogin/arclogin/internal/testhost"
+)
+
+// offline runs a command in this process, with no network. The source is named,
+// so that discovery never reads the real host's firmware.
+func offline(t *testing.T, env []string, args ...string) (stdout, stderr string, code advice.Code) {
+	t.Helper()
+	var out, errs bytes.Buffer
+	if !slices.Contains(args, "--source") {
+		env = append(env, "ARCLOGIN_SOURCE=arc")
+	}
+	code = run(t.Context(), args, system{
+		stdin: strings.NewReader(""), stdout: &out, stderr: console{&errs}, now: time.Now,
+		getenv: testhost.Getenv(append(env, "IMDS_ENDPOINT=http://localhost:1")...),
+		dial: func(_ context.Context, _, address string) (net.Conn, error) {
+			t.Errorf("dialled %s", address)
+			return nil, errors.New("offline")
+		},
+	})
+	if testhost.Secret.MatchString(errs.String()) {
+		t.Errorf("a secret is on stderr: %s", &errs)
+	}
+	return out.String(), errs.String(), code
+}
+
+// convert converts a file in place, twice, and returns what the first run made and said.
+func convert(t *testing.T, original []byte, env []string, flags ...string) (converted []byte, stderr string) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	testhost.Check(t, os.WriteFile(path, original, 0o644))
+	args := append([]string{"kubeconfig", "--from", path, "--out", path, "--command", "/usr/bin/arclogin"}, flags...)
+	_, stderr, code := offline(t, env, args...)
+	if code != advice.OK {
+		t.Fatalf("exit code %d: %s", code, stderr)
+	}
+	converted = testhost.Must(os.ReadFile(path))(t)
+	if _, again, _ := offline(t, env, args...); again != "" || !bytes.Equal(converted, testhost.Must(os.ReadFile(path))(t)) {
+		t.Errorf("a second run changed the file, or said %q", again)
+	}
+	return converted, stderr
+}
+
+func TestConversionChangesOnlyOneUser(t *testing.T) {
+	sample := testhost.Must(os.ReadFile("../../testdata/kubeconfig/bootstrap-token.yaml"))(t)
+	converted, stderr := convert(t, sample, nil)
+	if !strings.Contains(stderr, "removed the user's token") {
+		t.Errorf("stderr: %s", stderr)
+	}
+	before, after := testhost.Must(clientcmd.Load(sample))(t), testhost.Must(clientcmd.Load(converted))(t)
+	user := before.AuthInfos["kubelet-bootstrap"]
+	user.Token, user.Exec = "", after.AuthInfos["kubelet-bootstrap"].Exec
+	if user.Exec == nil || !reflect.DeepEqual(before, after) || !bytes.Contains(converted, []byte("field-from-the-future: kept")) {
+		t.Errorf("got:\n%s", converted)
+	}
+
+	asJSON := strings.NewReplacer("/", `\/`, "é", `\u00e9`, ",", ",\n\t").Replace(string(testhost.Must(yaml.YAMLToJSON(sample))(t)))
+	for _, text := range []string{string(sample), asJSON} {
+		for form, data := range testhost.SavedForms(text) {
+			if got, _ := convert(t, data, nil); !bytes.Equal(got, converted) {
+				t.Errorf("%s gives:\n%s", form, got)
+			}
+		}
+	}
+}
+
+func TestConversionCarriesTheStanzaOver(t *testing.T) {
+	const pinned = " | IDENTITY_ENDPOINT IMDS_ENDPOINT"
+	for _, c := range []struct{ name, user, flags, want, says string }{
+		{name: "kubelogin msi", user: `exec: {command: kubelogin, args: [get-token, -l, msi, --server-id=aud/, --client-id, id, -v, "4", --legacy], env: [{name: HTTPS_PROXY, value: p}]}`,
+			want: "aud --source arc --client-id id | HTTPS_PROXY IDENTITY_ENDPOINT IMDS_ENDPOINT"},
+		{name: "kubelogin lets a variable win", user: `exec: {command: kubelogin, args: [get-token, -l, msi, --server-id, aud, --client-id, flag], env: [{name: AZURE_CLIENT_ID, value: variable}]}`,
+			want: "aud --source arc --client-id variable" + pinned},
+		{name: "system-assigned stays so", user: `exec: {command: kubelogin, args: [get-token, -l, msi, --server-id, aud]}`,
+			want: "aud --source arc" + pinned},
+		{name: "a flag beats the old stanza", user: `exec: {command: kubelogin, args: [get-token, -l, msi, --server-id, aud, --client-id, id]}`,
+			flags: "--object-id oid --server-id new", want: "new --source arc --object-id oid" + pinned},
+		{name: "Flex Node", user: `exec: {command: aks-flex-node, args: [token, kubelogin, --server-id, aud], env: [{name: AAD_LOGIN_METHOD, value: msi}, {name: AZURE_CLIENT_ID, value: id}]}`,
+			want: "aud --source arc --client-id id" + pinned},
+		{name: "a script", user: `exec: {command: /opt/token.sh, args: [--timeout, "5", --frob, x, --identity-resource-id, /r]}`,
+			want: login.AKSServerID + " --source arc --identity-resource-id /r" + pinned, says: "names no audience"},
+		{name: "a person's client ID is no identity", user: `exec: {command: kubelogin, args: [get-token, --server-id, aud, --client-id, public-app, -t, t]}`,
+			flags: "--source arc", want: "aud --source arc" + pinned, says: "replaced the devicecode login"},
+		{name: "auth provider", user: `auth-provider: {name: azure, config: {apiserver-id: aud, client-id: public-app}}`,
+			flags: "--source arc", want: "aud --source arc" + pinned, says: "auth-provider"},
+		{name: "our own VM stanza", user: `exec: {command: arclogin, args: [--source, vm, --server-id, aud, --timeout, 9s]}`,
+			want: "aud --source vm --timeout 9s | "},
+		{name: "a secret leaves the arguments", user: `exec: {command: kubelogin, args: [get-token, -l, spn, --server-id, aud, --client-id, id, -t, t, -e, AzureChinaCloud, --client-secret, emulated-secret]}`,
+			want: "aud --client-id id --login spn --tenant-id t --environment AzureChinaCloud | AZURE_CLIENT_SECRET"},
+		{name: "a secret stays in the environment", user: `exec: {command: kubelogin, args: [get-token, --server-id, aud], env: [{name: AAD_LOGIN_METHOD, value: spn}, {name: AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE, value: /c.pfx}, {name: AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE_PASSWORD, value: emulated-secret}]}`,
+			want: "aud --login spn --client-certificate /c.pfx | AZURE_CLIENT_CERTIFICATE_PASSWORD"},
+		{name: "workload identity", user: `exec: {command: kubelogin, args: [get-token, -l, workloadidentity, --server-id, aud]}`,
+			want: "aud --login workloadidentity | "},
+		{name: "from an application to the machine", user: `exec: {command: kubelogin, args: [get-token, -l, spn, --server-id, aud, --client-id, id, --client-secret, emulated-secret]}`,
+			flags: "--source vm", want: "aud --source vm | ", says: "replaced the application"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			original := "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\nclusters: [{name: c}]\nusers: [{name: u, user: {" + c.user + "}}]"
+			var shell []string
+			if c.flags == "" { // the old stanza alone decides, whatever is in the operator's shell
+				shell = []string{"AZURE_CLIENT_ID=from-the-shell", "AZURE_CLIENT_SECRET=from-the-shell"}
+			}
+			converted, stderr := convert(t, []byte(original), shell, strings.Fields(c.flags)...)
+			exec := testhost.Must(clientcmd.Load(converted))(t).AuthInfos["u"].Exec
+			var names []string
+			for _, v := range exec.Env {
+				names = append(names, v.Name)
+			}
+			got := fmt.Sprintf("%s | %s", strings.Join(exec.Args, " "), strings.Join(names, " "))
+			if got != "get-token --server-id "+c.want || !strings.Contains(stderr, c.says) {
+				t.Errorf("got %q, and on stderr %q", got, stderr)
+			}
+		})
+	}
+}
+
+func TestNewKubeconfig(t *testing.T) {
+	ca := testhost.Must(emulator.NewAuthority())(t)
+	certificate := emulator.CertificatePEM(ca.Certificate)
+	forms := testhost.SavedForms(string(testhost.Must(emulator.KeyPEM(ca.Key))(t)) + string(certificate))
+	forms["DER"] = ca.Certificate.Raw
+	const hostileID = "a: b\n- c # 'd'"
+	for form, data := range forms {
+		file := filepath.Join(testhost.Tree(t, map[string]string{"ca": string(data)}), "ca")
+		stdout, stderr, _ := offline(t, nil, "kubeconfig", "--server", "https://api.example", "--certificate-authority", file,
+			"--command", `C:\k\arclogin.exe`, "--node-name", "pi-1", "--client-id", hostileID)
+		config := testhost.Must(clientcmd.Load([]byte(stdout)))(t)
+		if err := clientcmd.Validate(*config); err != nil {
+			t.Fatalf("%s: %v\n%s", form, err, stderr)
+		}
+		user := config.AuthInfos["default"]
+		if !bytes.Equal(config.Clusters["default"].CertificateAuthorityData, certificate) ||
+			user.Exec.Command != `C:\k\arclogin.exe` || user.Exec.Args[len(user.Exec.Args)-1] != hostileID ||
+			user.Impersonate != "system:node:pi-1" || user.Exec.InteractiveMode != "Never" {
+			t.Errorf("%s gives:\n%s", form, stdout)
+		}
+	}
+}

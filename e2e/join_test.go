@@ -1,0 +1,132 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/arclogin/arclogin/internal/emulator"
+)
+
+// onNode runs body with a control plane and a container runtime, ready for a kubelet.
+func onNode(t *testing.T, options emulator.Options, body func(*lab)) {
+	isolated(t, withKubelet, func(t *testing.T) {
+		l := newLab(t, options)
+		l.startRuntime()
+		l.startControlPlane()
+		body(l)
+	})
+}
+
+func TestNodeJoinsByBootstrap(t *testing.T) {
+	onNode(t, emulator.Options{}, func(l *lab) {
+		l.startControllers()
+		l.grant("bootstrap.yaml")
+		// A node that is moving over from a bootstrap token.
+		write(l.T, "node.conf", kubeconfigWith("{token: abcdef.0123456789abcdef}"))
+		l.run("arclogin", "kubeconfig", "--from", "node.conf", "--out", "node.conf")
+		l.start("kubelet", l.kubelet("cluster", "--bootstrap-kubeconfig="+labDir+"/node.conf", "--kubeconfig="+labDir+"/kubelet.conf")...)
+		l.awaitReady()
+		l.expect(l.run(admin("get", "csr")...), objectID, "Approved,Issued")
+		l.expect(l.run(kubectl("kubelet.conf", "auth", "whoami")...), "system:node:"+nodeName)
+	})
+}
+
+func TestNodeJoinsDirectlyWhenItsRoleIsLate(t *testing.T) {
+	onNode(t, emulator.Options{}, func(l *lab) {
+		l.writeKubeconfig()
+		l.start("kubelet", l.kubelet("cluster", "--kubeconfig=node.conf")...)
+		l.awaitLog("kubelet", "Unable to register node")
+		l.expect(read(l.T, "kubelet.log"), `is forbidden: User \"`+objectID)
+		l.grant("direct.yaml")
+		l.awaitReady()
+	})
+}
+
+func TestNodeNameConfinesTheNode(t *testing.T) {
+	onNode(t, emulator.Options{}, func(l *lab) {
+		l.grant("node-name.yaml")
+		l.writeKubeconfig("--node-name", nodeName)
+		l.start("kubelet", l.kubelet("cluster", "--kubeconfig=node.conf")...)
+		l.awaitReady()
+
+		write(l.T, "other.yaml", "apiVersion: v1\nkind: Node\nmetadata: {name: edge-02}")
+		l.run(admin("create", "-f", "other.yaml")...)
+		l.run(kubectl("node.conf", "annotate", "node", nodeName, "touched=yes")...)
+		output, _ := l.try(kubectl("node.conf", "annotate", "node", "edge-02", "touched=yes")...)
+		l.expect(output, "Forbidden", "system:node:"+nodeName)
+		// The confinement is the role's, not just the file's.
+		l.writeKubeconfig("--node-name", "edge-02")
+		output, _ = l.try(kubectl("node.conf", "get", "node", "edge-02")...)
+		l.expect(output, "cannot impersonate")
+	})
+}
+
+func TestNodeJoinsFromAContainer(t *testing.T) {
+	const (
+		keys      = "/var/opt/azcmagent/tokens"
+		hideAgent = "mkdir -p /run/keys; mount --bind " + keys + " /run/keys; " +
+			"for dir in /opt/azcmagent /var/opt/azcmagent /lib/systemd/system.conf.d; do mount -t tmpfs tmpfs $dir; done; "
+		mountKeys = "mkdir " + keys + "; mount --bind -o ro /run/keys " + keys + "; "
+	)
+	onNode(t, emulator.Options{}, func(l *lab) {
+		contained := func(mounts string) []string {
+			return append([]string{"unshare", "--mount", "sh", "-ec", mounts + `exec "$@"`, "sh"}, l.kubelet("cluster", "--kubeconfig=node.conf")...)
+		}
+		l.grant("direct.yaml")
+		l.writeKubeconfig()
+
+		stop := l.start("kubelet", contained(hideAgent)...)
+		l.awaitLog("kubelet", "--bind-ro="+keys)
+		l.awaitLog("kubelet", "failed with exit code 5")
+		stop()
+
+		l.start("kubelet", contained(hideAgent+mountKeys)...)
+		l.awaitReady()
+	})
+}
+
+func TestNodeOutlastsTheAgentAndItsTokens(t *testing.T) {
+	const tokenLife = 6 * time.Second
+	onNode(t, emulator.Options{TokenLife: tokenLife}, func(l *lab) {
+		l.startControllers()
+		l.grant("direct.yaml")
+		l.agent.Close()
+		l.writeKubeconfig()
+		l.start("kubelet", l.kubelet("cluster", "--kubeconfig=node.conf")...)
+		l.awaitLog("kubelet", "waiting for the Arc agent")
+		l.startAgent()
+		l.awaitReady()
+		readySince := l.run(readyCondition("lastTransitionTime")...)
+
+		// In all, longer than the controller's grace period and the API server's ten-second token cache.
+		outlastTokens := func() {
+			due := time.Now().Add(2 * tokenLife)
+			l.await("true", func() string {
+				renewed, err := time.Parse(time.RFC3339, l.run(admin("get", "lease", "-n", "kube-node-lease", nodeName, "-o", "jsonpath={.spec.renewTime}")...))
+				return fmt.Sprint(err == nil && renewed.After(due))
+			})
+		}
+		outlastTokens()
+		l.agent.Close()
+		l.await("true", func() string {
+			return fmt.Sprint(strings.Count(read(l.T, "kubelet.log"), "waiting for the Arc agent") >= 2)
+		})
+		l.startAgent()
+		outlastTokens()
+
+		l.expect(l.run(readyCondition("lastTransitionTime")...), readySince)
+		if count := l.refusals(http.StatusUnauthorized); count != 0 {
+			l.Errorf("%d requests got a 401", count)
+		}
+		l.Logf("no 401 across %d handshakes", l.azure.Requests(emulator.Agent)/2)
+
+		// The control: a 401 would have been seen.
+		l.try(kubectl("node.conf", "--token=stale", "get", "--raw=/api")...)
+		l.await("true", func() string { return fmt.Sprint(l.refusals(http.StatusUnauthorized) > 0) })
+	})
+}
