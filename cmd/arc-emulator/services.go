@@ -110,7 +110,16 @@ func (s *services) startCloud(e *emulator.Emulator, dir string) error {
 	if err != nil {
 		return err
 	}
+	files, err := e.ApplicationFiles(ca)
+	if err != nil {
+		return err
+	}
+	for name, content := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), content, 0o600); err != nil {
+			return err
+		}
+	}
 	caFile := filepath.Join(dir, "ca.pem")
-	s.environment = append(s.environment, "HTTPS_PROXY=http://"+proxy.Address, "SSL_CERT_FILE="+caFile, "ARC_EMULATOR_DIR="+dir, "ARC_EMULATOR_CLOUD=https://"+cloud.Address)
+	s.environment = append(s.environment, "HTTPS_PROXY=http://"+proxy.Address, "SSL_CERT_FILE="+caFile, "ARC_EMULATOR_DIR="+dir, "NO_PROXY=", "no_proxy=")
 	return os.WriteFile(caFile, emulator.CertificatePEM(ca.Certificate), 0o644)
 }

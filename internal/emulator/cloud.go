@@ -4,37 +4,29 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509/pkix"
-	"encoding/base64"
 	"io"
-	"math/big"
 	"net"
 	"net/http"
 	"time"
 )
 
-// ServeCloud starts what lies on the internet side, over TLS and under any host name.
+// ServeCloud starts Entra and the registry, over TLS and under any host name.
 func (e *Emulator) ServeCloud(address string, ca *Authority) (*Server, error) {
-	directory := http.NewServeMux()
-	directory.HandleFunc("GET /{tenant}/.well-known/openid-configuration", func(w http.ResponseWriter, r *http.Request) {
-		writeJSON(w, http.StatusOK, map[string]string{"issuer": IssuerURL, "jwks_uri": "https://" + r.Host + "/common/discovery/keys"})
-	})
-	directory.HandleFunc("GET /common/discovery/keys", e.keySet)
+	registry := e.logged(Registry, e.registryRoutes().ServeHTTP)
 	mux := http.NewServeMux()
-	mux.Handle("/", e.logged(Entra, directory.ServeHTTP))
+	mux.Handle("/oauth2/", registry)
+	mux.Handle("/v2/", registry)
+	mux.Handle("/", e.logged(Entra, e.entraRoutes(ca).ServeHTTP))
 
 	return serve(address, &http.Server{Handler: mux, TLSConfig: &tls.Config{
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			validFrom := time.Now().Add(-time.Hour)
+			if e.strikes(ACRFutureCertificate, nil) {
+				validFrom = validFrom.AddDate(0, 0, 3)
+			}
 			return ca.Issue(pkix.Name{CommonName: cmp.Or(hello.ServerName, "localhost")}, ca.Key, validFrom)
 		},
 	}})
-}
-
-func (e *Emulator) keySet(w http.ResponseWriter, _ *http.Request) {
-	encode := func(n *big.Int) string { return base64.RawURLEncoding.EncodeToString(n.Bytes()) }
-	writeJSON(w, http.StatusOK, map[string][]map[string]string{"keys": {{
-		"kty": "RSA", "use": "sig", "alg": "RS256", "kid": keyID, "n": encode(e.key.N), "e": encode(big.NewInt(int64(e.key.E))),
-	}}})
 }
 
 // ServeProxy starts an HTTPS proxy whose every tunnel leads to cloud,

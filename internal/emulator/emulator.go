@@ -41,7 +41,7 @@ type Options struct {
 	TokenLife time.Duration
 	// ClockError is how far this machine's clock is ahead of the token issuer's.
 	ClockError time.Duration
-	// Faults reports whether a fault strikes a request.
+	// Faults reports whether a fault strikes a request, which is nil during a TLS handshake.
 	Faults func(Fault, *http.Request) bool
 	// Log gets a line for each connection to the agent and each request.
 	Log io.Writer
@@ -74,6 +74,9 @@ func New(options Options) (*Emulator, error) {
 	options.TokenLife = cmp.Or(options.TokenLife, 24*time.Hour)
 	options.KeyPrefix = cmp.Or(options.KeyPrefix, options.KeyDir+"/")
 	options.FederatedKey = cmp.Or(options.FederatedKey, &key.PublicKey)
+	if options.MayPull == nil {
+		options.MayPull = func(objectID, _ string) bool { return objectID != "" }
+	}
 	if options.Log == nil {
 		options.Log = io.Discard
 	}

@@ -44,6 +44,16 @@ const (
 	VMFailing    Fault = "vm-500"
 	VMNoIdentity Fault = "vm-no-identity"
 	VMAmbiguous  Fault = "vm-ambiguous"
+
+	ACRUnavailable       Fault = "acr-unavailable"
+	ACRThrottled         Fault = "acr-throttled"
+	ACRFirewall          Fault = "acr-firewall"
+	ACRRefused           Fault = "acr-refused"
+	ACRNoRole            Fault = "acr-no-role"
+	ACRRedirect          Fault = "acr-redirect"
+	ACREmptyToken        Fault = "acr-empty-token"
+	ACRFutureCertificate Fault = "acr-future-certificate"
+	EntraUnavailable     Fault = "entra-unavailable"
 )
 
 var descriptions = map[Fault]string{
@@ -76,6 +86,16 @@ var descriptions = map[Fault]string{
 	VMFailing:    "the VM service answers 500",
 	VMNoIdentity: "the VM has no identity",
 	VMAmbiguous:  "the VM has several user-assigned identities and no system-assigned one",
+
+	ACRUnavailable:       "the registry answers 503",
+	ACRThrottled:         "the registry answers 429 with Retry-After: 1",
+	ACRFirewall:          "the registry's firewall shuts this machine out",
+	ACRRefused:           "the registry refuses the token, and repeats it in its error",
+	ACRNoRole:            "the identity may sign in to the registry but not pull",
+	ACRRedirect:          "the registry redirects the exchange",
+	ACREmptyToken:        "the refresh token is empty",
+	ACRFutureCertificate: "the certificate is not yet valid, as if this machine's clock were behind",
+	EntraUnavailable:     "Entra answers 503",
 }
 
 // Faults lists every fault by name.
