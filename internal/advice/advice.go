@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/arclogin/arclogin/identity"
+	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/claims"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/wire"
@@ -49,6 +50,9 @@ func For(err error, goos string) Advice {
 			a.Cause += "; source chosen from " + failure.Source.Evidence
 		}
 	}
+	if failure, ok := errors.AsType[*acr.Error](err); ok {
+		a.Code, a.Hint = forRegistry(failure)
+	}
 	if bad, ok := errors.AsType[*input.Error](err); ok {
 		a.Code, a.Hint = BadInput, bad.Fix
 	}
@@ -64,4 +68,16 @@ func For(err error, goos string) Advice {
 		}
 	}
 	return a
+}
+
+func forRegistry(failure *acr.Error) (Code, string) {
+	switch failure.Reason {
+	case acr.Unreachable:
+		return Unreachable, "check the registry's name, DNS, the firewall and HTTPS_PROXY; if it is only busy, try again later"
+	case acr.Firewall:
+		return TokenRefused, "the registry's firewall shuts this machine out, whatever its roles: allow its address with 'az acr network-rule add', or use the private endpoint"
+	case acr.Refused:
+		return TokenRefused, "the identity needs the role AcrPull, in the registry's own tenant; 'arclogin doctor --registry " + failure.LoginServer + "' prints the command for the node's"
+	}
+	return Untrusted, "something other than the registry may be answering: check DNS and HTTPS_PROXY"
 }

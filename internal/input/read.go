@@ -2,6 +2,7 @@ package input
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -26,6 +27,23 @@ func ReadAll(name string, r io.Reader) ([]byte, error) {
 		return nil, Errorf("%s is larger than 1 MiB", plain.Line(name)).WithFix("check that it is the right input, or make it smaller")
 	}
 	return data, nil
+}
+
+// ReadStdin is ReadAll with a deadline, for a stream that its writer may never close.
+func ReadStdin(ctx context.Context, stdin io.Reader) ([]byte, error) {
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = ReadAll("stdin", stdin)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return data, err
+	case <-ctx.Done():
+		return nil, Errorf("stdin did not end before the deadline").WithFix("pipe the input in; kubelet does this itself")
+	}
 }
 
 // ReadFile reads a file that the user named. It may be a pipe.

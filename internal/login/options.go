@@ -8,6 +8,13 @@ import (
 	"github.com/arclogin/arclogin/identity"
 )
 
+// The sign-in URLs of the three clouds.
+const (
+	PublicAuthority     = "https://login.microsoftonline.com/"
+	GovernmentAuthority = "https://login.microsoftonline.us/"
+	ChinaAuthority      = "https://login.chinacloudapi.cn/"
+)
+
 // clockTolerance is how far clocks may differ before Entra and Kubernetes object.
 const clockTolerance = 5 * time.Minute
 

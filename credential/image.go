@@ -1,0 +1,36 @@
+package credential
+
+import (
+	"encoding/json"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	providerv1 "k8s.io/kubelet/pkg/apis/credentialprovider/v1"
+
+	"github.com/arclogin/arclogin/internal/input"
+)
+
+// ParseImageRequest reads kubelet's request for image credentials. The older versions
+// are subsets of v1, so its type serves for all. Errors never quote the request.
+func ParseImageRequest(data []byte) (*providerv1.CredentialProviderRequest, error) {
+	const group = providerv1.GroupName
+	var request providerv1.CredentialProviderRequest
+	var problem string
+	switch {
+	case json.Unmarshal([]byte(input.Text(data)), &request) != nil || request.Kind != "CredentialProviderRequest":
+		problem = "is not a CredentialProviderRequest in JSON"
+	case !slices.Contains([]string{group + "/v1", group + "/v1beta1", group + "/v1alpha1"}, request.APIVersion):
+		problem = "has an apiVersion other than " + group + "/v1, v1beta1 or v1alpha1"
+	case request.Image == "":
+		problem = "names no image"
+	default:
+		return &request, nil
+	}
+	return nil, input.Errorf("the request %s", problem).WithFix("kubelet sends it on stdin; 'arclogin help acr' shows one to try by hand")
+}
+
+// MarshalImageResponse returns response as one line of JSON, in the version of request.
+func MarshalImageResponse(request *providerv1.CredentialProviderRequest, response providerv1.CredentialProviderResponse) ([]byte, error) {
+	response.TypeMeta = metav1.TypeMeta{APIVersion: request.APIVersion, Kind: "CredentialProviderResponse"}
+	return jsonLine(response)
+}

@@ -1,0 +1,137 @@
+package acr
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	providerv1 "k8s.io/kubelet/pkg/apis/credentialprovider/v1"
+
+	"github.com/arclogin/arclogin/identity"
+	"github.com/arclogin/arclogin/internal/claims"
+	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/login"
+	"github.com/arclogin/arclogin/internal/plain"
+)
+
+// The service account annotations that name a pod's identity.
+const (
+	ClientIDAnnotation = "kubernetes.azure.com/acr-client-id"
+	TenantIDAnnotation = "kubernetes.azure.com/acr-tenant-id"
+)
+
+const (
+	// refreshTokenUser tells ACR that the password is a refresh token.
+	refreshTokenUser = "00000000-0000-0000-0000-000000000000"
+	// shortCache is for credentials whose life is unknown.
+	shortCache = 5 * time.Minute
+)
+
+// Provider answers kubelet's requests for image credentials.
+type Provider struct {
+	Options
+	// Node is the node's identity.
+	Node login.Options
+	// Password, if set, is called for a login to hand to kubelet instead of the node's identity.
+	Password func() (providerv1.AuthConfig, error)
+	Client   identity.Client
+	Now      func() time.Time
+}
+
+// Answer returns the credentials for one image. For a host that is not ACR it fetches nothing.
+func (p Provider) Answer(ctx context.Context, request *providerv1.CredentialProviderRequest) (providerv1.CredentialProviderResponse, error) {
+	// kubelet takes an absent duration for its default, so one is always stated.
+	response := providerv1.CredentialProviderResponse{CacheKeyType: providerv1.RegistryPluginCacheKeyType, CacheDuration: &metav1.Duration{}}
+	host := ImageHost(request.Image)
+	server := p.LoginServer(host)
+	if server == "" {
+		p.Client.Trace(plain.Excerpt(host) + " is not an Azure Container Registry")
+		return response, nil
+	}
+
+	var auth providerv1.AuthConfig
+	var err error
+	hosts := []string{server, host}
+	switch {
+	case request.ServiceAccountToken != "":
+		// Not cached at all, so that no setting of kubelet's can hand it to another pod.
+		response.CacheKeyType = providerv1.ImagePluginCacheKeyType
+		auth, err = p.forPod(ctx, server, request)
+	case p.Password != nil:
+		if (Registries{Suffixes: p.Suffixes}).LoginServer(host) == "" {
+			hosts = hosts[:1] // a lasting secret is never offered to a mirrored host
+		}
+		response.CacheDuration.Duration = shortCache
+		auth, err = p.Password()
+	default:
+		auth, err = p.exchange(ctx, server, p.Node)
+		response.CacheDuration.Duration = cacheFor(auth.Password, p.Now())
+	}
+	if err != nil {
+		return response, err
+	}
+
+	response.Auth = map[string]providerv1.AuthConfig{}
+	for _, host := range hosts {
+		response.Auth[host] = auth
+		// kubelet tries every entry that matches, the pattern last, and never no entry:
+		// this keeps anonymous pulls working where the identity has no role.
+		if _, parent, ok := strings.Cut(host, "."); ok {
+			response.Auth["*."+parent] = providerv1.AuthConfig{}
+		}
+	}
+	return response, nil
+}
+
+func (p Provider) exchange(ctx context.Context, server string, who login.Options) (providerv1.AuthConfig, error) {
+	who.Audience = p.Audience
+	token, err := who.Token(ctx, p.Client)
+	if err != nil {
+		return providerv1.AuthConfig{}, err
+	}
+	refreshToken, err := Registry{LoginServer: server, Client: p.Client}.Exchange(ctx, token.Value)
+	return providerv1.AuthConfig{Username: refreshTokenUser, Password: refreshToken}, err
+}
+
+// forPod signs in as the pod's own identity. It never uses the node's.
+func (p Provider) forPod(ctx context.Context, server string, request *providerv1.CredentialProviderRequest) (providerv1.AuthConfig, error) {
+	app := identity.Application{
+		ClientID:  strings.TrimSpace(request.ServiceAccountAnnotations[ClientIDAnnotation]),
+		TenantID:  strings.TrimSpace(request.ServiceAccountAnnotations[TenantIDAnnotation]),
+		Assertion: request.ServiceAccountToken,
+		Authority: cmp.Or(p.Authority, authorityNear(server)),
+		// The authority is ours or the operator's, never the pod's, so it needs no vouching for.
+		DisableInstanceDiscovery: true,
+	}
+	if app.ClientID == "" || app.TenantID == "" {
+		return providerv1.AuthConfig{}, input.Errorf("the request has a service account token, but not both annotations that name its identity").
+			WithFix("annotate the service account with " + ClientIDAnnotation + " and " + TenantIDAnnotation + ", and list both in the provider's tokenAttributes")
+	}
+	return p.exchange(ctx, server, login.Options{Application: &app})
+}
+
+func authorityNear(server string) string {
+	switch {
+	case strings.HasSuffix(server, ".azurecr.cn"):
+		return login.ChinaAuthority
+	case strings.HasSuffix(server, ".azurecr.us"):
+		return login.GovernmentAuthority
+	}
+	return login.PublicAuthority
+}
+
+// cacheFor returns half the life of a fresh refresh token.
+func cacheFor(refreshToken string, now time.Time) time.Duration {
+	decoded, err := claims.Parse(refreshToken)
+	if err != nil || decoded.Expires.IsZero() {
+		return shortCache
+	}
+	life := decoded.Expires.Sub(now)
+	// The issuer's own span holds even if this machine's clock is wrong.
+	if span := decoded.Expires.Sub(decoded.Issued); !decoded.Issued.IsZero() && (life <= 0 || life > span) {
+		life = span
+	}
+	return max(life/2, 0).Truncate(time.Second)
+}

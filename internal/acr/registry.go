@@ -1,0 +1,133 @@
+package acr
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/arclogin/arclogin/identity"
+	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/retry"
+	"github.com/arclogin/arclogin/internal/wire"
+)
+
+// Reason says why a registry gave no credentials.
+type Reason int
+
+// Firewall and Refused are both refusals, with different remedies.
+const (
+	Unreachable Reason = iota + 1
+	Untrusted
+	Firewall
+	Refused
+)
+
+// Error is a registry's failure.
+type Error struct {
+	Reason      Reason
+	LoginServer string
+	Err         error
+}
+
+func (e *Error) Error() string { return "the registry " + e.LoginServer + " " + e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+// Registry is one login server, reached over verified TLS.
+type Registry struct {
+	LoginServer string
+	// Client lends its dialer, environment and voice, all of which must be set.
+	Client identity.Client
+}
+
+// Exchange trades an Entra access token for the registry's refresh token.
+func (r Registry) Exchange(ctx context.Context, accessToken string) (string, error) {
+	form := url.Values{"grant_type": {"access_token"}, "service": {r.LoginServer}, "access_token": {accessToken}}
+	return r.token(ctx, "/oauth2/exchange", form, "refresh_token", accessToken)
+}
+
+// CheckPull does what a container runtime would, as far as asking for a manifest.
+// Getting a scoped token proves nothing: one is issued, empty, to those without the right.
+func (r Registry) CheckPull(ctx context.Context, refreshToken, repository string) error {
+	form := url.Values{"grant_type": {"refresh_token"}, "service": {r.LoginServer}, "refresh_token": {refreshToken}, "scope": {"repository:" + repository + ":pull"}}
+	scoped, err := r.token(ctx, "/oauth2/token", form, "access_token", refreshToken)
+	if err != nil {
+		return err
+	}
+	// Only those who may pull are told that a tag does not exist.
+	_, err = r.send(ctx, request{
+		method: http.MethodGet, path: "/v2/" + repository + "/manifests/latest", secret: scoped,
+		header: http.Header{"Authorization": {"Bearer " + scoped}}, accept: []int{http.StatusOK, http.StatusNotFound},
+	})
+	return err
+}
+
+func (r Registry) token(ctx context.Context, path string, form url.Values, field, secret string) (string, error) {
+	reply, err := r.send(ctx, request{
+		method: http.MethodPost, path: path, body: form.Encode(), secret: secret,
+		header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}, accept: []int{http.StatusOK},
+	})
+	if err != nil {
+		return "", err
+	}
+	var fields map[string]json.RawMessage
+	var token string
+	if json.Unmarshal(reply.Body, &fields) != nil || json.Unmarshal(fields[field], &token) != nil || !plain.IsToken(token) {
+		return "", r.errorf(Untrusted, "sent an empty %s, or none", strings.ReplaceAll(field, "_", " "))
+	}
+	return token, nil
+}
+
+type request struct {
+	method, path, body, secret string
+	header                     http.Header
+	accept                     []int
+}
+
+func (r Registry) send(ctx context.Context, want request) (reply *wire.Reply, err error) {
+	transport := wire.Proxied(r.Client.Dial, r.Client.Getenv)
+	defer transport.CloseIdleConnections()
+	target := "https://" + r.LoginServer + want.path
+	err = retry.Do(ctx, func() { r.Client.Notify("waiting for the registry " + r.LoginServer) }, func(ctx context.Context) error {
+		req, err := http.NewRequestWithContext(ctx, want.method, target, strings.NewReader(want.body))
+		if err != nil {
+			return err
+		}
+		req.Header = want.header
+		var failure *wire.Error
+		if reply, failure = wire.Send(transport, req, want.secret); failure != nil {
+			r.Client.Trace(fmt.Sprintf("%s %s: %v", want.method, target, failure))
+			if failure.Passing() {
+				return &retry.Transient{Err: r.errorf(Unreachable, "%w", failure)}
+			}
+			return r.errorf(Untrusted, "%w", failure)
+		}
+		r.Client.Trace(fmt.Sprintf("%s %s: %s", want.method, target, reply.StatusLine()))
+		if slices.Contains(want.accept, reply.Status) {
+			return nil
+		}
+		return r.refusal(reply)
+	})
+	return reply, err
+}
+
+func (r Registry) refusal(reply *wire.Reply) error {
+	words := reply.Words()
+	says := func(phrase string) bool { return strings.Contains(strings.ToLower(words), phrase) }
+	switch {
+	case reply.Busy():
+		return &retry.Transient{Err: r.errorf(Unreachable, "is unavailable: %s", words), After: reply.RetryAfter()}
+	case reply.Status < http.StatusBadRequest:
+		return r.errorf(Untrusted, "answered %s", reply.StatusLine())
+	case reply.Status == http.StatusForbidden && (reply.IsHTML() || says(" ip ") || says("firewall")):
+		return r.errorf(Firewall, "refused: %s", words)
+	}
+	return r.errorf(Refused, "refused: %s", words)
+}
+
+func (r Registry) errorf(reason Reason, format string, args ...any) error {
+	return &Error{Reason: reason, LoginServer: r.LoginServer, Err: fmt.Errorf(format, args...)}
+}
