@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"path/filepath"
@@ -86,7 +87,10 @@ func (g *guard) address(sdkRequest *http.Request) *http.Request {
 
 func (g *guard) exchange(req *http.Request) (*wire.Reply, error) {
 	key, keyed := strings.CutPrefix(req.Header.Get("Authorization"), "Basic ")
-	g.outcome.keyRead = keyed
+	if g.outcome.keyRead = keyed; keyed {
+		// If the connection drops, net/http repeats a request that has no body, and so a spent key.
+		req.Body = io.NopCloser(strings.NewReader(""))
+	}
 	reply, failure := wire.Send(g.transport, req, key)
 	if failure != nil {
 		return nil, g.source.noReply(failure)
