@@ -72,7 +72,7 @@ func (s *Settings) take(place string, found variables) error {
 		if !ok {
 			continue
 		}
-		held = append(held, name)
+		held = []string{"has the endpoint"}
 		endpoint, err := v.endpoint()
 		switch {
 		case err != nil && !decided:
@@ -85,7 +85,7 @@ func (s *Settings) take(place string, found variables) error {
 	}
 
 	if v, ok := found[apiVersion]; ok {
-		held = append(held, apiVersion)
+		held = append(held, "has the API version")
 		if s.APIVersion == "" {
 			if err := v.checkAPIVersion(); err != nil {
 				return input.Errorf("%s %w", v, err).WithFix("remove it, or set it to a version such as 2020-06-01")

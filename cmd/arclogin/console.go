@@ -2,7 +2,6 @@ package main
 
 import (
 	"io"
-	"strings"
 
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/plain"
@@ -19,9 +18,5 @@ func (c console) fail(a advice.Advice) {
 }
 
 func (c console) write(text string) {
-	var out strings.Builder
-	for line := range strings.SplitSeq(text, "\n") {
-		out.WriteString(plain.Line(line) + "\n")
-	}
-	_, _ = io.WriteString(c.Writer, out.String()) // there is nowhere left to report a failure
+	_, _ = io.WriteString(c.Writer, plain.Lines(text)+"\n") // there is nowhere left to report a failure
 }

@@ -113,7 +113,7 @@ func TestConversionCarriesTheStanzaOver(t *testing.T) {
 		{name: "workload identity", user: `exec: {command: kubelogin, args: [get-token, -l, workloadidentity, --server-id, aud]}`,
 			want: "aud --login workloadidentity | "},
 		{name: "from an application to the machine", user: `exec: {command: kubelogin, args: [get-token, -l, spn, --server-id, aud, --client-id, id, --client-secret, emulated-secret]}`,
-			flags: "--source vm", want: "aud --source vm | ", says: "replaced the application"},
+			flags: "--source vm", want: "aud --source vm | ", says: "replaced the old login"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			original := "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\nclusters: [{name: c}]\nusers: [{name: u, user: {" + c.user + "}}]"

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"net"
 	"os"
 	"runtime"
@@ -25,7 +26,15 @@ func run(ctx context.Context, args []string, sys system) advice.Code {
 	if err == nil {
 		return advice.OK
 	}
+	if code, ok := errors.AsType[reported](err); ok {
+		return advice.Code(code)
+	}
 	explained := advice.For(err, runtime.GOOS)
 	sys.stderr.fail(explained)
 	return explained.Code
 }
+
+// reported is a failure that the command has already explained.
+type reported advice.Code
+
+func (reported) Error() string { return "see the report" }

@@ -81,6 +81,10 @@ func exits(ts *testscript.TestScript, negated bool, args []string) {
 		ts.Fatalf("a secret is on stderr")
 	case strings.Contains(stderr, "\x1b"):
 		ts.Fatalf("a terminal escape is on stderr")
+	case slices.Contains(command, "doctor") && stdout != "":
+		if testhost.Secret.MatchString(stdout) {
+			ts.Fatalf("a secret is in the report")
+		}
 	case got == 0 || got > lastOwnCode:
 	case stdout != "":
 		ts.Fatalf("a failure wrote to stdout")

@@ -2,9 +2,11 @@ package main
 
 import (
 	"io"
+	"os"
 	"time"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/term"
 
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/atomicfile"
@@ -46,4 +48,11 @@ func (sys system) deliver(out string, document []byte) error {
 		return atomicfile.Write(out, document)
 	}
 	return sys.print(string(document))
+}
+
+func (sys system) colour() bool {
+	file, ok := sys.stdout.(*os.File)
+	// Windows' old console sets no TERM, and would show the codes.
+	capable := sys.getenv("TERM") != "" && sys.getenv("TERM") != "dumb"
+	return ok && capable && sys.getenv("NO_COLOR") == "" && term.IsTerminal(int(file.Fd()))
 }

@@ -118,8 +118,8 @@ func (f *looseFile) boolean(key string) bool {
 
 func (f *looseFile) reject(key, want string) {
 	where := f.name
-	for number, line := range strings.Split(strings.ToLower(f.source), "\n") {
-		line = strings.NewReplacer(`"`, " ", "'", " ", "{", " ", ",", " ", ":", " : ").Replace(line)
+	spaced := strings.NewReplacer(`"`, " ", "'", " ", "{", " ", ",", " ", ":", " : ").Replace(strings.ToLower(f.source))
+	for number, line := range strings.Split(spaced, "\n") {
 		if strings.Contains(" "+strings.Join(strings.Fields(line), " "), " "+strings.ToLower(key)+" :") {
 			where = fmt.Sprintf("%s:%d", f.name, number+1)
 		}

@@ -22,6 +22,8 @@ type Stanza struct {
 	// ApplicationArgs and ApplicationEnv repeat an spn or workloadidentity login.
 	ApplicationArgs []string
 	ApplicationEnv  []clientcmdv1.ExecEnvVar
+	// Unsupported is set if the login has an option that we lack.
+	Unsupported error
 	// IgnoresVariables is kubelogin's --disable-environment-override.
 	IgnoresVariables bool
 }
@@ -85,10 +87,7 @@ func ReadStanza(user *clientcmdv1.AuthInfo) (Stanza, error) {
 	case f.method() == "" && program == "kubelogin":
 		s.PersonalLogin, carried = "devicecode", carried[:1] // its default
 	default:
-		if err := f.check(func(string) {}); err != nil {
-			return s, err
-		}
-		s.Identity["client-id"] = ""
+		s.Unsupported, s.Identity["client-id"] = f.check(func(string) {}), ""
 	}
 	for _, name := range carried {
 		if f.set.Changed(name) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/tailscale/hujson"
+	goyaml "go.yaml.in/yaml/v2"
 	"sigs.k8s.io/yaml"
 
 	"github.com/arclogin/arclogin/internal/input"
@@ -30,6 +31,9 @@ func ToJSON(name string, data []byte) ([]byte, error) {
 		object, err = standardJSON(text)
 	}
 	if object == nil {
+		if expandsTooFar(text) {
+			return nil, input.Errorf("%s is larger than 1 MiB once its YAML aliases are expanded", plain.Line(name)).WithFix("check that it is the right file")
+		}
 		converted, yamlErr := yaml.YAMLToJSON([]byte(text))
 		// YAML reads a broken JSON object's missing commas and colons as part of the text.
 		if err == nil || yamlErr == nil && !strings.HasPrefix(strings.TrimLeft(text, "{ \t\n"), `"`) {
@@ -43,6 +47,12 @@ func ToJSON(name string, data []byte) ([]byte, error) {
 		return nil, input.Errorf("%s is empty, or does not hold keys and values", plain.Line(name)).WithFix("check that it is the right file")
 	}
 	return object, nil
+}
+
+// KubernetesReads reports whether Kubernetes' own programs, which forgive less, can parse data.
+func KubernetesReads(data []byte) bool {
+	object, err := yaml.YAMLToJSON(data)
+	return json.Valid(data) || err == nil && bytes.HasPrefix(object, []byte("{"))
 }
 
 func looksLikeJSON(text string) bool {
@@ -62,6 +72,31 @@ func standardJSON(text string) ([]byte, error) {
 		return nil, err
 	}
 	return object, nil
+}
+
+// expandsTooFar finds a small file whose aliases repeat a long text. Decoding shares the text; JSON would not.
+func expandsTooFar(text string) bool {
+	var tree any
+	if !strings.Contains(text, "*") || !strings.Contains(text, "&") || goyaml.Unmarshal([]byte(text), &tree) != nil {
+		return false
+	}
+	return textSize(tree) > input.MaxSize
+}
+
+func textSize(node any) (size int) {
+	switch node := node.(type) {
+	case string:
+		return len(node)
+	case []any:
+		for _, item := range node {
+			size += textSize(item)
+		}
+	case map[any]any:
+		for key, value := range node {
+			size += textSize(key) + textSize(value)
+		}
+	}
+	return size
 }
 
 // lineIn returns ":N" for a parser's error that starts by naming line N.

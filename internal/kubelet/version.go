@@ -23,6 +23,8 @@ const (
 	builtInACRGone      Version = 30
 	addsExe             Version = 30
 	withTokenAttributes Version = 33
+	strictConfig        Version = 32
+	withConfigDirectory Version = 34
 	withCacheType       Version = 34
 )
 

@@ -73,7 +73,8 @@ func (f *Flags) Inherit(values map[string]string) error {
 
 // Resolve applies the variables to the parsed flags and checks the result.
 func (f *Flags) Resolve(getenv func(string) string, warn func(string)) (Options, error) {
-	if err := applyVariables(f.set, getenv, warn); err != nil {
+	overridden, err := applyVariables(f.set, getenv)
+	if err != nil {
 		return Options{}, err
 	}
 	o := f.options
@@ -82,8 +83,12 @@ func (f *Flags) Resolve(getenv func(string) string, warn func(string)) (Options,
 		o.Kind = identity.Auto
 	}
 	if o.ClientID != "" && !f.Given("client-id") && f.Given(selectors...) && o.ObjectID+o.ResourceID != "" {
-		warn("AZURE_CLIENT_ID is ignored, because a flag names the identity")
+		overridden = append(overridden, "AZURE_CLIENT_ID is ignored, because a flag names the identity")
 		o.ClientID = ""
+	}
+	o.Overridden = overridden
+	for _, line := range overridden {
+		warn(line)
 	}
 
 	named := 0

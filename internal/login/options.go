@@ -15,8 +15,8 @@ const (
 	ChinaAuthority      = "https://login.chinacloudapi.cn/"
 )
 
-// clockTolerance is how far clocks may differ before Entra and Kubernetes object.
-const clockTolerance = 5 * time.Minute
+// ClockTolerance is how far clocks may differ before Entra and Kubernetes object.
+const ClockTolerance = 5 * time.Minute
 
 // Options says which identity to be.
 type Options struct {
@@ -25,6 +25,8 @@ type Options struct {
 	Audience string
 	Timeout  time.Duration
 	Verbose  bool
+	// Overridden lists the variables that lost to a flag.
+	Overridden []string
 	// Application, if set, signs in instead of the managed identity.
 	Application *identity.Application
 }
@@ -68,7 +70,7 @@ func Life(token identity.Token, now time.Time) (life time.Duration, clockWarning
 	switch {
 	case life <= 0:
 		return life, fmt.Sprintf("this machine's clock (%s) seems to be ahead: by it, a fresh token expired %s ago", clock, -life.Round(time.Second))
-	case token.Lifetime > 0 && life > token.Lifetime+clockTolerance:
+	case token.Lifetime > 0 && life > token.Lifetime+ClockTolerance:
 		return token.Lifetime, fmt.Sprintf("this machine's clock (%s) seems to be about %s behind", clock, (life - token.Lifetime).Round(time.Minute))
 	}
 	return life, ""

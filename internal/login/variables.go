@@ -34,18 +34,18 @@ func FirstSet(flag *pflag.Flag, getenv func(string) string) (name, value string)
 }
 
 // applyVariables fills in the flags that were not given. Values may be secret, so none is shown.
-func applyVariables(set *pflag.FlagSet, getenv func(string) string, warn func(string)) (err error) {
+func applyVariables(set *pflag.FlagSet, getenv func(string) string) (overridden []string, err error) {
 	set.VisitAll(func(flag *pflag.Flag) {
 		name, value := FirstSet(flag, getenv)
 		switch {
 		case name == "":
 		case flag.Changed:
 			if !strings.EqualFold(strings.TrimSpace(value), flag.Value.String()) {
-				warn(fmt.Sprintf("--%s and %s disagree: the flag wins", flag.Name, name))
+				overridden = append(overridden, fmt.Sprintf("--%s and %s disagree: the flag wins", flag.Name, name))
 			}
 		case flag.Value.Set(value) != nil:
 			err = input.Errorf("%s is not a valid %s", name, flag.Value.Type()).WithFix("correct it, or unset it")
 		}
 	})
-	return err
+	return overridden, err
 }

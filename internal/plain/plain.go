@@ -27,6 +27,15 @@ func Line(s string) string {
 	}, s)
 }
 
+// Lines is Line for text whose line breaks are our own.
+func Lines(s string) string {
+	lines := strings.Split(s, "\n")
+	for i, line := range lines {
+		lines[i] = Line(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
 // Excerpt makes another program's words safe to show: one bounded line, without
 // the given secrets or anything shaped like a JWT, since servers echo requests.
 func Excerpt(s string, secrets ...string) string {

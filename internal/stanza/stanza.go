@@ -97,10 +97,12 @@ func (w Writer) inherit(user *clientcmdv1.AuthInfo) (compat.Stanza, error) {
 	switch {
 	case old.PersonalLogin != "":
 		w.Notify("replaced the " + old.PersonalLogin + " login with this machine's managed identity")
-	case old.ApplicationArgs == nil:
+	case old.ApplicationArgs == nil && old.Unsupported == nil:
 	case w.Flags.Given("source"):
-		w.Notify("replaced the application's login with this machine's managed identity, as --source asks")
+		w.Notify("replaced the old login with this machine's managed identity, as --source asks")
 		old.ApplicationArgs, old.ApplicationEnv, old.Identity["client-id"] = nil, nil, ""
+	case old.Unsupported != nil:
+		return old, input.Errorf("the old stanza cannot be carried over: %v", old.Unsupported).WithFix("mend it, or add --source auto to switch to this machine's managed identity")
 	case w.Flags.Given("object-id", "identity-resource-id"):
 		return old, input.Errorf("the old stanza signs in as an application, and the flags name a managed identity").WithFix("add --source auto to switch to it")
 	default:

@@ -1,0 +1,104 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/arclogin/arclogin/internal/emulator"
+	"github.com/arclogin/arclogin/internal/testhost"
+)
+
+var printedKubectl = regexp.MustCompile(`(?m)^ +kubectl (.*\\\n)*.*\n`)
+
+func TestDoctorsRemedyTurnsItGreen(t *testing.T) {
+	isolated(t, noKubelet, func(t *testing.T) {
+		l := newLab(t, registryOptions())
+		l.startRegistry("node/app")
+		l.startControlPlane()
+		for _, way := range []struct {
+			flags []string
+			green string
+		}{
+			{nil, "may join by TLS bootstrap"},
+			{[]string{"--node-name", nodeName}, "system:node:" + nodeName + " may join directly"},
+		} {
+			l.writeKubeconfig(way.flags...)
+			l.start("doctor", "sh", "-c", `arclogin doctor --kubeconfig node.conf --registry `+registryHost+`/node/app --wait 2m; echo "exit code $?"`)
+			l.awaitLog("doctor", "ok       pull")
+			red := read(t, "doctor.log")
+			l.expect(red, "fail     authorization", "(403)", "minutes")
+
+			// Exactly as printed, line breaks and all.
+			l.run("env", "KUBECONFIG=admin.conf", "sh", "-ec", strings.Join(printedKubectl.FindAllString(red, -1), ""))
+			l.awaitLog("doctor", "exit code 0")
+			whole := read(t, "doctor.log")
+			l.expect(strings.Join(strings.Fields(whole[len(red):]), " "), "ok authorization", way.green)
+			if regexp.MustCompile(`.{101}`).MatchString(whole) || testhost.Secret.MatchString(whole) {
+				t.Error("a line is too long, or shows a secret")
+			}
+			if way.flags == nil {
+				t.Log("\n" + whole)
+			}
+		}
+	})
+}
+
+func TestDoctorTellsCausesApart(t *testing.T) {
+	isolated(t, noKubelet, func(t *testing.T) {
+		l := newLab(t, registryOptions())
+		l.startRegistry("team/app")
+		l.startControlPlane()
+		l.grant("direct.yaml")
+		write(t, "other-ca.crt", string(emulator.CertificatePEM(testhost.Must(emulator.NewAuthority())(t).Certificate)))
+		for _, c := range []struct {
+			kubeconfig, doctor, want string
+			code                     int
+		}{
+			{"", "", "may join directly", 0},
+			{"--server=https://127.0.0.1:9", "", "fail api-server https://127.0.0.1:9 is unreachable", 4},
+			{"--certificate-authority=other-ca.crt", "", "has a certificate that is not trusted", 7},
+			{"--server-id=another-cluster", "", "fail authentication the API server does not accept the token (401)", 8},
+			{"--client-id=" + emulator.UserIdentity.ClientID, "", "--user=" + emulator.UserIdentity.ObjectID, 8},
+			{"", "--registry=" + registryHost + "/team/app", "az role assignment create --role=AcrPull --assignee-object-id=" + objectID, 8},
+		} {
+			l.writeKubeconfig(strings.Fields(c.kubeconfig)...)
+			output, code := l.try(append([]string{"arclogin", "doctor", "--kubeconfig=node.conf"}, strings.Fields(c.doctor)...)...)
+			l.expect(strings.Join(strings.Fields(strings.ReplaceAll(output, "\\\n", "")), " "), c.want)
+			if code != c.code || strings.Count(output, "\nfail ") != min(code, 1) {
+				t.Errorf("%+v: exit code %d\n%s", c, code, output)
+			}
+		}
+	})
+}
+
+// What doctor says of a config, each real kubelet bears out by starting or by exiting.
+func TestDoctorAgreesWithKubeletOnConfigs(t *testing.T) {
+	onNode(t, emulator.Options{}, func(l *lab) {
+		l.grant("direct.yaml")
+		l.writeKubeconfig()
+		flags := append(l.providerFlags("cluster"), "--kubeconfig=node.conf")
+		good := read(l.T, "providers.yaml")
+		for _, c := range []struct{ tools, old, new string }{
+			{"kubelet-1.25", "", ""},
+			{"kubelet-1.29", "", ""},
+			{"kubelet-1.29", "name: arclogin", "name: absent"},
+			{"kubelet-1.29", "args:", "unheardOf: 1\n  args:"},
+			{"cluster", "args:", "unheardOf: 1\n  args:"},
+			{"cluster", "defaultCacheDuration: 10m0s", ""},
+		} {
+			write(l.T, "providers.yaml", strings.Replace(good, c.old, c.new, 1))
+			command := l.kubelet(c.tools, flags...)
+			verdict, code := l.try("arclogin", "doctor", "--image-config=providers.yaml", "--image-bin-dir=providers", "--kubelet-version", l.run(command[0], "--version"))
+			if code == 0 {
+				stop := l.start("kubelet", command...)
+				l.awaitLog("kubelet", "Started kubelet")
+				stop()
+			} else if log, code := l.try(append([]string{"timeout", "20"}, command...)...); code != 1 || !strings.Contains(log, "Failed to register CRI auth plugins") {
+				l.Errorf("%+v: kubelet ended with %d, and doctor said:\n%s", c, code, verdict)
+			}
+		}
+	})
+}

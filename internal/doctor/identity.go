@@ -1,0 +1,116 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"slices"
+	"strings"
+
+	"github.com/arclogin/arclogin/arc"
+	"github.com/arclogin/arclogin/identity"
+	"github.com/arclogin/arclogin/internal/advice"
+	"github.com/arclogin/arclogin/internal/claims"
+	"github.com/arclogin/arclogin/internal/login"
+)
+
+// checkIdentity gets one real token, and reports how far that went. It returns the chain as it ends.
+func (r round) checkIdentity(ctx context.Context, c *chain, who login.Options, client identity.Client) chain {
+	ctx, cancel := context.WithTimeout(ctx, r.limit)
+	defer cancel()
+
+	source := identity.Source{Kind: identity.Entra}
+	var token identity.Token
+	var err error
+	if who.Application != nil {
+		source.Endpoint, source.Evidence = who.Application.Authority, "the kubeconfig's exec stanza"
+		token, err = who.Token(ctx, client)
+	} else if source, err = client.Discover(ctx, who.Preference); err == nil {
+		token, err = client.Token(ctx, source, who.Selector, who.Audience)
+	}
+
+	// step passes a check, unless it is the one at which the attempt stopped.
+	stoppedAt := stageOf(err)
+	step := func(name string, kinds []identity.Kind, pass func() Check) {
+		c.check(name, func() Check {
+			switch {
+			case name == stoppedAt:
+				return identityFailure(err, name)
+			case kinds != nil && !slices.Contains(kinds, source.Kind):
+				return notNeeded("not needed for this source")
+			}
+			return pass()
+		})
+	}
+	onlyArc, managed := []identity.Kind{identity.Arc}, []identity.Kind{identity.Arc, identity.VM}
+	step("source", nil, func() Check {
+		return passed(strings.Join(append([]string{source.String() + "\nfrom " + source.Evidence}, source.Looked...), "\n  "))
+	})
+	step("settings", managed, func() Check {
+		if ignored := slices.Concat(source.Ignored, who.Overridden); len(ignored) > 0 {
+			return warned(strings.Join(ignored, "\n"), "remove what is not meant, so that every way of starting arclogin agrees")
+		}
+		return passed("none is ignored or overridden")
+	})
+	step("enrolment", onlyArc, func() Check {
+		if err == nil {
+			return passed("the agent has an identity")
+		}
+		return passed("nothing shows that the agent was never enrolled")
+	})
+	step("agent", managed, func() Check { return passed(source.String() + " answers") })
+	step("key", onlyArc, func() Check { return passed("readable as " + currentUser()) })
+	step("token", nil, func() Check { return r.describeToken(token) })
+	return *c
+}
+
+// stageOf names the check that err belongs to.
+func stageOf(err error) string {
+	failure, ok := errors.AsType[*identity.Error](err)
+	switch {
+	case err == nil:
+		return ""
+	case !ok, failure.Source.Kind == identity.Entra, failure.KeyRead:
+		return "token"
+	case failure.Reason == identity.NoSource, failure.Reason == identity.BadSetting:
+		return "source"
+	case failure.Reason == identity.NotEnrolled:
+		return "enrolment"
+	case failure.Reason == identity.KeyUnreadable, errors.Is(err, arc.ErrBadChallenge):
+		return "key"
+	case failure.Source.Kind == identity.VM && failure.Reason != identity.Unreachable && failure.Reason != identity.Unavailable:
+		return "token"
+	}
+	return "agent"
+}
+
+func identityFailure(err error, stage string) Check {
+	check := explained(err)
+	if stage != "source" {
+		check.Detail = err.Error() // the evidence has been shown
+	}
+	if stage == "key" {
+		check.Detail += " (as " + currentUser() + ")"
+	}
+	return check
+}
+
+func (r round) describeToken(token identity.Token) Check {
+	decoded, err := claims.Parse(token.Value)
+	if err != nil {
+		return warned(err.Error(), "Azure issues JWTs: check which program is answering, with -v")
+	}
+	if _, clockWarning := login.Life(token, r.Now()); clockWarning != "" {
+		return warned(decoded.String()+"\n"+clockWarning, advice.ClockHint)
+	}
+	return passed(decoded.String())
+}
+
+func currentUser() string {
+	if current, err := user.Current(); err == nil {
+		return current.Username
+	}
+	return fmt.Sprint("uid ", os.Getuid())
+}

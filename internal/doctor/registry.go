@@ -1,0 +1,109 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/arclogin/arclogin/internal/acr"
+	"github.com/arclogin/arclogin/internal/claims"
+	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/kubelet"
+	"github.com/arclogin/arclogin/internal/plain"
+)
+
+// registryTarget splits --registry, which may well be a pasted image reference or URL.
+func (d Doctor) registryTarget() (server, repository string, err error) {
+	if d.Registry == "" {
+		return "", "", nil
+	}
+	host, repository, _ := strings.Cut(strings.TrimSuffix(strings.TrimPrefix(d.Registry, "https://"), "/"), "/")
+	if end := strings.IndexAny(repository, ":@"); end >= 0 {
+		repository = repository[:end]
+	}
+	if server = d.Registries.LoginServer(host); server == "" || repository != "" && !acr.IsRepository(repository) {
+		return "", "", input.Errorf("--registry does not name an Azure Container Registry").WithFix("give NAME.azurecr.io or NAME.azurecr.io/REPOSITORY; a private cloud also needs --registry-suffix")
+	}
+	return server, repository, nil
+}
+
+func (r round) checkRegistry(ctx context.Context, c *chain) {
+	server, repository, _ := r.registryTarget() // Validate has seen to the error
+	registry := acr.Registry{LoginServer: server, Client: r.Client}
+	var objectID, refreshToken string
+	verdict := func(err error, success string) Check {
+		if err == nil {
+			return passed(success)
+		}
+		check := explained(err)
+		if failure, ok := errors.AsType[*acr.Error](err); ok && failure.Reason == acr.Refused {
+			check.Remedy = "give the identity the role AcrPull, in the registry's own tenant; " + grantsTakeTime + ":"
+			check.Commands = []Command{assignPullRole(objectID, server)}
+		}
+		return check
+	}
+
+	c.check("registry", func() Check {
+		ctx, cancel := context.WithTimeout(ctx, r.limit)
+		defer cancel()
+		who := r.Login
+		who.Audience = r.Registries.Audience
+		token, err := who.Token(ctx, r.Client)
+		if err != nil {
+			return explained(err)
+		}
+		decoded, _ := claims.Parse(token.Value)
+		objectID = cmp.Or(decoded.ObjectID, "OBJECT_ID")
+		refreshToken, err = registry.Exchange(ctx, token.Value)
+		return verdict(err, server+" accepts the token of "+objectID)
+	})
+	if repository != "" {
+		c.check("pull", func() Check {
+			ctx, cancel := context.WithTimeout(ctx, r.limit)
+			defer cancel()
+			return verdict(registry.CheckPull(ctx, refreshToken, repository), objectID+" may pull "+repository)
+		})
+	}
+}
+
+func assignPullRole(objectID, server string) Command {
+	// A registry's name has no hyphen: one in the login server starts a hash.
+	name := server[:strings.IndexAny(server, ".-")]
+	return append(command("az", "role", "assignment", "create", "--role=AcrPull", "--assignee-object-id="+objectID, "--assignee-principal-type=ServicePrincipal"),
+		`--scope="$(az acr show --name `+plain.Quote(name)+` --query id --output tsv)"`)
+}
+
+// givenKubeletVersion returns zero if the flag was not given.
+func (d Doctor) givenKubeletVersion() (kubelet.Version, error) {
+	if d.KubeletVersion == "" {
+		return 0, nil
+	}
+	return kubelet.ParseVersion(d.KubeletVersion)
+}
+
+func (r round) checkImageConfig(ctx context.Context) Check {
+	version, errVersion := kubelet.FindVersion(ctx, r.KubeletVersion)
+	image, repository, _ := r.registryTarget()
+	if repository != "" {
+		image += "/" + repository
+	}
+	names, err := kubelet.Installation{Config: r.ImageConfig, BinDir: r.ImageBinDir, Version: version}.Check(image)
+	if err != nil {
+		check := explained(err)
+		if check.Remedy == kubelet.Rewrite {
+			// Not with --out: the file may hold other providers.
+			rewrite := append(command("arclogin", "acr-config"), command(r.Registries.Args()...)...)
+			if errVersion == nil {
+				rewrite = append(rewrite, "--kubelet-version="+version.String())
+			}
+			check.Remedy, check.Commands = check.Remedy+":", []Command{rewrite}
+		}
+		return check
+	}
+	providers := plain.Excerpt(strings.Join(names, ", "))
+	if errVersion != nil {
+		return warned("the newest kubelet would load "+providers+", but this one's version is unknown: "+errVersion.Error(), "give --kubelet-version")
+	}
+	return passed("kubelet " + version.String() + " can load " + providers)
+}

@@ -1,0 +1,123 @@
+package doctor
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/arclogin/arclogin/internal/advice"
+	"github.com/arclogin/arclogin/internal/plain"
+)
+
+// Status is how a check went.
+type Status string
+
+// Only Fail affects the exit code.
+const (
+	OK      Status = "ok"
+	Warn    Status = "warn"
+	Fail    Status = "fail"
+	Skipped Status = "skipped"
+)
+
+// Check is the result of one check.
+type Check struct {
+	Name   string
+	Status Status
+	// Detail and Remedy may have several lines.
+	Detail, Remedy string
+	// Commands carry the remedy out.
+	Commands []Command
+	code     advice.Code
+}
+
+// Command is a shell command as words that are already quoted.
+type Command []string
+
+// command quotes every word, since any may have come from outside.
+func command(words ...string) Command {
+	quoted := make(Command, len(words))
+	for i, word := range words {
+		quoted[i] = plain.Quote(word)
+	}
+	return quoted
+}
+
+func passed(detail string) Check         { return Check{Status: OK, Detail: detail} }
+func notNeeded(why string) Check         { return Check{Status: Skipped, Detail: why} }
+func warned(detail, remedy string) Check { return Check{Status: Warn, Detail: detail, Remedy: remedy} }
+
+func failed(code advice.Code, detail, remedy string, commands ...Command) Check {
+	return Check{Status: Fail, Detail: detail, Remedy: remedy, Commands: commands, code: code}
+}
+
+// Report is one round of checks, in the order in which a node meets them.
+type Report []Check
+
+// Code returns the exit code of the first failure.
+func (r Report) Code() advice.Code {
+	if at := slices.IndexFunc(r, func(c Check) bool { return c.Status == Fail }); at >= 0 {
+		return r[at].code
+	}
+	return advice.OK
+}
+
+// Since returns the checks whose verdict differs from the earlier report's.
+// Details do not count: they hold times and port numbers.
+func (r Report) Since(earlier Report) Report {
+	return slices.DeleteFunc(slices.Clone(r), func(c Check) bool {
+		return slices.ContainsFunc(earlier, func(e Check) bool {
+			return e.Name == c.Name && e.Status == c.Status && e.fullRemedy() == c.fullRemedy()
+		})
+	})
+}
+
+func (c Check) fullRemedy() string {
+	remedy := c.Remedy
+	for _, command := range c.Commands {
+		remedy += "\n" + strings.Join(command, " ")
+	}
+	return remedy
+}
+
+// JSON returns the report for programs. Its field names are a promise to users.
+func (r Report) JSON() (string, error) {
+	type check struct {
+		Name   string `json:"name"`
+		Status Status `json:"status"`
+		Detail string `json:"detail"`
+		Remedy string `json:"remedy"`
+	}
+	document := struct {
+		OK     bool    `json:"ok"`
+		Checks []check `json:"checks"`
+	}{OK: r.Code() == advice.OK}
+	for _, c := range r {
+		document.Checks = append(document.Checks, check{c.Name, c.Status, c.Detail, c.fullRemedy()})
+	}
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(document)
+	return out.String(), err
+}
+
+// chain runs checks that each need the one before, so that one cause gives one failure.
+type chain struct {
+	report *Report
+	// brokenAt names the check that failed, if one has.
+	brokenAt string
+}
+
+func (c *chain) check(name string, run func() Check) {
+	result := notNeeded("needs " + c.brokenAt)
+	if c.brokenAt == "" {
+		result = run()
+	}
+	if result.Status == Fail {
+		c.brokenAt = name
+	}
+	result.Name, result.Detail, result.Remedy = name, plain.Lines(result.Detail), plain.Lines(result.Remedy)
+	*c.report = append(*c.report, result)
+}
