@@ -1,6 +1,10 @@
 VERSION ?= 0.1.0
 COMMIT := $(shell git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null)
+PREFIX ?= /usr/local
+BIN ?= bin
+DIST ?= dist
 TESTFLAGS ?=
+FUZZTIME ?= 2m
 
 export ARCLOGIN_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/arclogin
 
@@ -8,14 +12,19 @@ BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)'
 # The test cache cannot see that a test builds and runs the commands.
 TEST = go test -count=1 $(TESTFLAGS)
+SANDBOX = "$(abspath $(BIN))/arc-emulator" run
+BENCH = go test -tags e2e ./e2e/bench -exec
 
-.PHONY: build demo test lint e2e clean
+.PHONY: build arclogin demo test lint e2e install dist test-dist bench stress fuzz clean
 
 build:
-	$(BUILD) -o bin/ ./cmd/...
+	$(BUILD) -o "$(BIN)/" ./cmd/...
+
+arclogin:
+	$(BUILD) -o "$(BIN)/" ./cmd/arclogin
 
 demo: build
-	@bin/arc-emulator run -- sh scripts/demo "$(CURDIR)/bin/arclogin"
+	@"$(BIN)/arc-emulator" run -- sh scripts/demo "$(BIN)/arclogin"
 
 test:
 	$(TEST) ./...
@@ -29,6 +38,43 @@ lint:
 e2e:
 	@scripts/install-tools cluster kubelogin
 	$(TEST) -tags e2e -v -parallel 2 -timeout 20m ./e2e
+
+install: TO = $(DESTDIR)$(PREFIX)
+install: arclogin
+	scripts/notices >"$(BIN)/THIRD-PARTY-NOTICES"
+	gzip -9n <packaging/arclogin.1 >"$(BIN)/arclogin.1.gz"
+	umask 022; for dir in bin lib/arclogin/providers share/arclogin/rbac share/arclogin/systemd share/doc/arclogin \
+		share/man/man1 share/bash-completion/completions share/zsh/site-functions; do mkdir -p "$(TO)/$$dir" || exit; done
+	install -m 755 "$(BIN)/arclogin" "$(TO)/bin"
+	ln -sf ../../../bin/arclogin "$(TO)/lib/arclogin/providers/arclogin"
+	ln -sf ../../../bin/arclogin "$(TO)/lib/arclogin/providers/acr-credential-provider"
+	install -m 644 docs/rbac/*.yaml "$(TO)/share/arclogin/rbac"
+	install -m 644 packaging/systemd/*.conf "$(TO)/share/arclogin/systemd"
+	install -m 644 LICENSE "$(BIN)/THIRD-PARTY-NOTICES" "$(TO)/share/doc/arclogin"
+	install -m 644 "$(BIN)/arclogin.1.gz" "$(TO)/share/man/man1"
+	install -m 644 packaging/completion/arclogin.bash "$(TO)/share/bash-completion/completions/arclogin"
+	install -m 644 packaging/completion/_arclogin "$(TO)/share/zsh/site-functions"
+
+dist:
+	@scripts/install-tools packaging
+	VERSION=$(VERSION) scripts/dist "$(DIST)"
+
+test-dist: dist
+	@scripts/install-tools platforms
+	ARCLOGIN_DIST="$(abspath $(DIST))" $(TEST) -tags e2e -v -timeout 20m ./e2e/release
+
+bench: build
+	@scripts/install-tools kubelogin bench
+	$(BENCH) '$(SANDBOX) --fault stopped --' -bench Token -benchtime 1000x
+	$(BENCH) '$(SANDBOX) --fault stopped --' -bench LateAgent -benchtime 100x
+	$(BENCH) '$(SANDBOX) --host bare --' -bench NoSource -benchtime 1000x
+
+stress:
+	ARCLOGIN_STRESS=full $(TEST) -v -timeout 30m ./e2e/stress
+
+fuzz:
+	for package in $$(go list ./...); do for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+		echo $$target; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package || exit; done; done
 
 clean:
 	rm -rf bin dist

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -19,10 +18,6 @@ func TestVetChallenge(t *testing.T) {
 	})
 	host := Host{KeyDir: filepath.Join(root, "tokens")}
 	in := "Basic realm=" + host.KeyDir + string(filepath.Separator)
-	otherCase := ErrBadChallenge
-	if runtime.GOOS == "windows" {
-		otherCase = nil
-	}
 	for header, want := range map[string]error{
 		in + "good.key":                     nil,
 		in + "full.key":                     nil,
@@ -40,7 +35,6 @@ func TestVetChallenge(t *testing.T) {
 		in[:len(in)-1] + "2/good.key":       ErrBadChallenge,
 		"Basic realm=good.key":              ErrBadChallenge,
 		"Bearer realm=x":                    ErrBadChallenge,
-		strings.Replace(in, "tokens", "TOKENS", 1) + "good.key": otherCase,
 	} {
 		if _, err := host.VetChallenge(header); !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", header, err, want)

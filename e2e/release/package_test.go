@@ -1,0 +1,152 @@
+//go:build e2e && linux
+
+package release
+
+import (
+	"debug/elf"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/arclogin/arclogin/internal/emulator"
+	"github.com/arclogin/arclogin/internal/testhost"
+)
+
+const maxBinarySize = 13 << 20
+
+var checkout, _ = filepath.Abs("../..")
+
+func TestMain(m *testing.M) { testhost.Main(m) }
+
+// shell runs a script in dir, which is never the checkout, and returns all that it printed.
+func shell(t *testing.T, dir, script string) string {
+	t.Helper()
+	if os.Getenv("ARCLOGIN_DIST") == "" {
+		testhost.Unable(t, `run this through "make test-dist"`)
+	}
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "CHECKOUT="+checkout, "DIST="+os.Getenv("ARCLOGIN_DIST"), "EMULATOR="+testhost.Binary("arc-emulator"), "MAKEFLAGS=")
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s\n%v\n%s", script, err, output)
+	}
+	return string(output)
+}
+
+func expect(t *testing.T, output string, wants ...string) {
+	t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(output, want) {
+			t.Errorf("no %q in:\n%s", want, output)
+		}
+	}
+}
+
+// checkInstalled uses everything that was installed under dir/usr.
+func checkInstalled(t *testing.T, dir string) {
+	t.Helper()
+	expect(t, shell(t, dir, `"$EMULATOR" run -- env -i usr/bin/arclogin -o claims`), emulator.SystemIdentity.ObjectID)
+	for _, provider := range []string{"arclogin acr", "acr-credential-provider"} {
+		expect(t, shell(t, dir, `"$EMULATOR" run --cloud -- usr/lib/arclogin/providers/`+provider+` <"$CHECKOUT/testdata/acr/request.json"`), `"password":"eyJ`)
+	}
+	expect(t, shell(t, dir, `usr/bin/arclogin version`), "(commit "+strings.TrimSpace(shell(t, dir, `git -C "$CHECKOUT" rev-parse --short=12 HEAD`)))
+	expect(t, shell(t, dir, `zcat usr/share/man/man1/arclogin.1.gz | groff -man -Tascii -P-cbou`), "EXIT STATUS")
+	expect(t, shell(t, dir, `cat usr/share/doc/arclogin/*`), "The arclogin authors", "/azidentity@", "k8s.io/client-go@")
+	expect(t, shell(t, dir, `cat usr/share/arclogin/systemd/*`), "ExecStartPre=", "--image-credential-provider-bin-dir=/usr/lib/arclogin/providers")
+	expect(t, shell(t, dir, `zsh -n usr/share/zsh/*/_arclogin
+		bash -c '. usr/share/bash-completion/completions/arclogin; COMP_WORDS=(arclogin doctor --wa) COMP_CWORD=2; _arclogin; echo "<$COMPREPLY>"'`), "<--wait>")
+}
+
+const emptyDpkgRoot = "mkdir -p var/lib/dpkg/updates var/lib/dpkg/info var/log; touch var/lib/dpkg/status\n"
+
+func TestDeb(t *testing.T) {
+	root := t.TempDir()
+	shell(t, root, emptyDpkgRoot+`dpkg --root="$PWD" --log=/dev/null --path-include='*' --install "$DIST"/*_amd64.deb`)
+	checkInstalled(t, root)
+	if extra := shell(t, root, `ls var/lib/dpkg/info | grep -E 'inst$|rm$' || true; ls -d etc 2>/dev/null || true`); extra != "" {
+		t.Errorf("the package has scripts, or files in /etc: %s", extra)
+	}
+	expect(t, shell(t, root, `dpkg-deb --field "$DIST"/*_arm64.deb Architecture`), "arm64")
+}
+
+func TestRPM(t *testing.T) {
+	root := t.TempDir()
+	shell(t, root, `rpm --root="$PWD" --nodeps --install "$DIST"/*.x86_64.rpm`)
+	checkInstalled(t, root)
+	if scripts := shell(t, root, `rpm --root="$PWD" --query --scripts --package "$DIST"/*.rpm`); scripts != "" {
+		t.Errorf("the packages have scripts: %s", scripts)
+	}
+}
+
+func TestTarball(t *testing.T) {
+	root := t.TempDir()
+	shell(t, root, `mkdir usr; tar -C usr -xzf "$DIST"/*_linux_amd64.tar.gz`)
+	checkInstalled(t, root)
+}
+
+func TestInstallFromAClone(t *testing.T) {
+	root := t.TempDir()
+	shell(t, root, `git clone --quiet "file://$CHECKOUT" clone; make -C clone install PREFIX="$PWD/usr"; rm -rf clone`)
+	checkInstalled(t, root)
+}
+
+func TestDistIsReproducible(t *testing.T) {
+	shell(t, t.TempDir(), `(cd "$DIST" && sha256sum --check --quiet SHA256SUMS && test $(wc -l <SHA256SUMS) = 7)
+		umask 077; make -C "$CHECKOUT" dist DIST="$PWD/again"; diff "$DIST/SHA256SUMS" again/SHA256SUMS`)
+}
+
+func TestBinariesAreStaticStrippedAndSmall(t *testing.T) {
+	dir := t.TempDir()
+	shell(t, dir, `unzip -q "$DIST"/*.zip; for arch in amd64 arm64; do tar -xzOf "$DIST"/*_linux_$arch.tar.gz bin/arclogin >$arch; done`)
+	for _, name := range []string{"amd64", "arm64", "arclogin.exe"} {
+		path := filepath.Join(dir, name)
+		size := testhost.Must(os.Stat(path))(t).Size()
+		if t.Logf("%s: %.2f MiB", name, float64(size)/(1<<20)); size > maxBinarySize {
+			t.Errorf("%s is over 13 MiB", name)
+		}
+		if name == "arclogin.exe" {
+			continue
+		}
+		if file := testhost.Must(elf.Open(path))(t); file.Section(".interp") != nil || file.Section(".symtab") != nil {
+			t.Errorf("%s is not static and stripped", name)
+		}
+	}
+}
+
+// TestInstallPage runs the page's image-build step and its cloud-init commands, in a throwaway root.
+func TestInstallPage(t *testing.T) {
+	page := string(testhost.Must(os.ReadFile(checkout + "/docs/install.md"))(t))
+	block := func(firstLine string) string {
+		match := regexp.MustCompile("(?s)```\\w+\n(" + firstLine + "\n.*?)```").FindStringSubmatch(page)
+		if match == nil {
+			t.Fatalf("the page has no block that starts with %q", firstLine)
+		}
+		return match[1]
+	}
+	var cloudInit struct {
+		Commands []string `json:"runcmd"`
+	}
+	testhost.Check(t, yaml.Unmarshal([]byte(block("#cloud-config")), &cloudInit))
+
+	// There is no systemd here and no real agent, so those two commands do nothing.
+	root := testhost.Tree(t, map[string]string{
+		"usr/bin/systemctl": "#!/bin/sh\n", "usr/bin/azcmagent": "#!/bin/sh\n",
+		"etc/kubernetes/pki/ca.crt": string(emulator.CertificatePEM(testhost.Must(emulator.NewAuthority())(t).Certificate)),
+	})
+	inRoot := strings.NewReplacer(" /etc/", " etc/", " /usr/", " usr/", "dpkg ", `dpkg --root="$PWD" --log=/dev/null `).Replace
+	run := func(host, script string) string {
+		testhost.Check(t, os.WriteFile(root+"/script", []byte(inRoot(script)), 0o644))
+		return shell(t, root, `PATH=$PWD/usr/bin:$PATH "$EMULATOR" run --host `+host+` -- sh -e script`)
+	}
+	shell(t, root, emptyDpkgRoot+`cp "$DIST"/*.deb "$DIST/SHA256SUMS" .`)
+	run("bare", block("# In the image build"))
+	expect(t, run("arc", strings.Join(cloudInit.Commands, "\n")), "No check failed")
+	expect(t, shell(t, root, `cat etc/kubernetes/*.conf etc/kubernetes/*.yaml etc/systemd/system/kubelet.service.d/*`),
+		"interactiveMode: Never", "kind: CredentialProviderConfig", "ExecStartPre=", "KUBELET_EXTRA_ARGS=")
+}
