@@ -11,6 +11,7 @@ import (
 	"os"
 
 	"github.com/arclogin/arclogin/arc"
+	"github.com/arclogin/arclogin/internal/wire"
 )
 
 // Client reaches identity sources. Its zero value uses this machine and says nothing.
@@ -19,7 +20,7 @@ type Client struct {
 	Getenv func(string) string
 	// Host is where to look for the agent. The default is this machine.
 	Host *arc.Host
-	// Dial makes every connection. The default is a plain net.Dialer.
+	// Dial makes every connection. The default uses the real network.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Trace is given a line for each step. No line holds a secret.
 	Trace func(string)
@@ -36,7 +37,7 @@ func (c Client) withDefaults() Client {
 		c.Host = new(arc.NewHost(c.Getenv))
 	}
 	if c.Dial == nil {
-		c.Dial = new(net.Dialer).DialContext
+		c.Dial = wire.Dial
 	}
 	if c.Trace == nil {
 		c.Trace = func(string) {}

@@ -4,20 +4,21 @@ package main
 import (
 	"context"
 	"errors"
-	"net"
 	"os"
 	"runtime"
 	"time"
 
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/compat"
+	"github.com/arclogin/arclogin/internal/wire"
 )
 
 // SIGINT and SIGTERM keep their default action, which ends the process at once.
 func main() {
+	runtime.GOMAXPROCS(1) // nothing here runs in parallel, and waking a second core costs time
 	os.Exit(int(run(context.Background(), compat.Args(os.Args[0], os.Args[1:]), system{
 		stdin: os.Stdin, stdout: os.Stdout, stderr: console{os.Stderr},
-		getenv: os.Getenv, now: time.Now, dial: new(net.Dialer).DialContext,
+		getenv: os.Getenv, now: time.Now, dial: wire.Dial,
 	})))
 }
 
