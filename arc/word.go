@@ -10,7 +10,7 @@ import (
 )
 
 // maxValue keeps lines like A=$A$A from doubling a value without end.
-const maxValue = 4096
+const maxValue = 512
 
 // wordSyntax is how a settings file quotes. Both kinds have either quote and backslash.
 type wordSyntax struct{ shell bool }

@@ -1,0 +1,2 @@
+// Package bench measures whole processes against the emulator. Run it with "make bench".
+package bench
