@@ -41,7 +41,7 @@ func ToJSON(name string, data []byte) ([]byte, error) {
 		}
 	}
 	if err != nil {
-		return nil, input.Errorf("%s%s is neither valid JSON nor valid YAML", plain.Line(name), lineIn(err)).WithFix("look there for a missing quote, comma or bracket, or a tab used to indent YAML")
+		return nil, input.Errorf("%s%s is neither valid JSON nor valid YAML", plain.Line(name), lineIn(err)).WithFix("look there for a missing quote, comma or bracket, or a tab or non-breaking space in YAML")
 	}
 	if !bytes.HasPrefix(bytes.TrimSpace(object), []byte("{")) {
 		return nil, input.Errorf("%s is empty, or does not hold keys and values", plain.Line(name)).WithFix("check that it is the right file")
