@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"strings"
 	"syscall"
 	"time"
@@ -57,6 +58,8 @@ func (h Host) Settings() (Settings, error) {
 
 // take adds what one place holds to s.
 func (s *Settings) take(place string, found variables) error {
+	// An empty value counts as none.
+	maps.DeleteFunc(found, func(_ string, v variable) bool { return v.value == "" && v.err == nil })
 	if v, ok := found[msiEndpoint]; ok {
 		s.Ignored = append(s.Ignored, v.String()+" belongs to another kind of host")
 	}
@@ -132,14 +135,11 @@ func (v variable) checkAPIVersion() error {
 	return nil
 }
 
-// variables holds the assignments in force, by name. An empty value counts as none.
+// variables holds the assignments in force, by name.
 type variables map[string]variable
 
 func (vs variables) set(v variable) {
-	if v.value = strings.TrimSpace(v.value); v.value == "" && v.err == nil {
-		delete(vs, v.name)
-		return
-	}
+	v.value = strings.TrimSpace(v.value)
 	vs[v.name] = v
 }
 

@@ -17,11 +17,12 @@ func parseShell(text string, where func(line int) string) variables {
 	found := variables{}
 	startsAssignment := func(line string) bool { _, _, ok := cutAssignment(line); return ok }
 	for number, line := range logicalLines(text, "", startsAssignment) {
-		// The shell allows several assignments to a line.
-		for {
+		// The shell allows several assignments and commands to a line.
+		for line != "" && line[0] != '#' {
 			name, rest, ok := cutAssignment(line)
 			if !ok {
-				break
+				line = skipCommand(line)
+				continue
 			}
 			v := variable{name: name, where: where(number)}
 			if spaced := strings.TrimLeftFunc(rest, unicode.IsSpace); !strings.HasPrefix(spaced, "#") && !startsAssignment(spaced) {
@@ -33,10 +34,20 @@ func parseShell(text string, where func(line int) string) variables {
 				v.err = errors.New("has more text after its value")
 			}
 			found.set(v)
-			line = strings.TrimPrefix(line, ";")
 		}
 	}
 	return found
+}
+
+// skipCommand returns what follows the next semicolon that is not quoted or in a comment.
+func skipCommand(line string) string {
+	for line = strings.TrimSpace(line); line != "" && line[0] != '#'; line = strings.TrimSpace(line) {
+		if line[0] == ';' {
+			return strings.TrimSpace(line[1:])
+		}
+		_, line, _ = shellWords.next(line, nil)
+	}
+	return ""
 }
 
 // parseSystemd reads the DefaultEnvironment= lines of a system.conf drop-in.
@@ -100,10 +111,13 @@ func logicalLines(text, glue string, standsAlone func(string) bool) iter.Seq2[in
 
 // cutAssignment splits "[export] NAME = rest".
 func cutAssignment(line string) (name, rest string, ok bool) {
-	left, rest, ok := strings.Cut(line, "=")
-	name = strings.TrimSpace(left)
+	end := strings.IndexAny(line, "=;")
+	if end < 0 || line[end] != '=' {
+		return "", "", false
+	}
+	name, rest = strings.TrimSpace(line[:end]), line[end+1:]
 	if after, exported := strings.CutPrefix(name, "export"); exported && after != strings.TrimSpace(after) {
 		name = strings.TrimSpace(after)
 	}
-	return name, rest, ok && name != "" && plain.Only(name, "_")
+	return name, rest, name != "" && plain.Only(name, "_")
 }

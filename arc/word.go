@@ -1,6 +1,7 @@
 package arc
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"unicode"
@@ -21,7 +22,7 @@ var (
 )
 
 // next unquotes the word at the start of s. Shell words may refer to earlier variables.
-// With an error, word is what could be read and nothing is left of the line.
+// It reads to the word's end even after an error: ours may be the next on the line.
 func (syntax wordSyntax) next(s string, earlier variables) (word, rest string, err error) {
 	var out strings.Builder
 	var quote rune
@@ -31,6 +32,7 @@ func (syntax wordSyntax) next(s string, earlier variables) (word, rest string, e
 			break
 		}
 		s = s[size:]
+		var problem error
 		switch {
 		case quote != 0 && r == quote:
 			quote = 0
@@ -42,23 +44,23 @@ func (syntax wordSyntax) next(s string, earlier variables) (word, rest string, e
 			out.WriteByte(s[0])
 			s = s[1:]
 		case syntax.shell && (r == '`' || r == '$' && strings.HasPrefix(s, "(")):
-			return out.String(), "", errors.New("holds a command, which is never run")
+			_, s, _ = strings.Cut(s, map[rune]string{'`': "`", '$': ")"}[r])
+			problem = errors.New("holds a command, which is never run")
 		case syntax.shell && r == '$':
 			var value string
-			if value, s, err = expand(s, earlier); err != nil {
-				return out.String(), "", err
+			if value, s, problem = expand(s, earlier); out.Len()+len(value) > maxValue {
+				value, problem = "", errors.New("is too long")
 			}
-			if out.WriteString(value); out.Len() > maxValue {
-				return "", "", errors.New("is too long")
-			}
+			out.WriteString(value)
 		default:
 			out.WriteRune(r)
 		}
+		err = cmp.Or(err, problem)
 	}
 	if quote != 0 {
-		return out.String(), "", errors.New("has a quote that is not closed")
+		err = cmp.Or(err, errors.New("has a quote that is not closed"))
 	}
-	return out.String(), s, nil
+	return out.String(), s, err
 }
 
 // expand resolves the NAME or {NAME} at the start of s.
@@ -67,7 +69,7 @@ func expand(s string, earlier variables) (value, rest string, err error) {
 	if inner, braced := strings.CutPrefix(s, "{"); braced {
 		var closed bool
 		if name, rest, closed = strings.Cut(inner, "}"); !closed || !plain.Only(name, "_") {
-			return "", "", errors.New("uses a ${...} form other than ${NAME}")
+			return "", rest, errors.New("uses a ${...} form other than ${NAME}")
 		}
 	} else {
 		rest = strings.TrimLeftFunc(s, func(r rune) bool { return plain.Only(string(r), "_") })
@@ -75,7 +77,7 @@ func expand(s string, earlier variables) (value, rest string, err error) {
 	}
 	v, ok := earlier[name]
 	if !ok || v.err != nil {
-		return "", "", errors.New("refers to a variable that no earlier line gives a value")
+		return "", rest, errors.New("refers to a variable that no earlier line gives a value")
 	}
 	return v.value, rest, nil
 }
