@@ -63,50 +63,54 @@ func (d *discovery) choose(ctx context.Context, prefer Preference) error {
 	}
 	switch prefer.Kind {
 	case VM:
-		return d.pick(VM, vmEndpoint, "the choice of source vm")
+		d.source = Source{Kind: VM, Endpoint: vmEndpoint, Evidence: "the choice of source vm"}
+		return nil
 	case Arc, Auto, "":
 	default:
 		return input.Errorf("unknown source %q", prefer.Kind).WithFix("use auto, arc or vm")
 	}
 
 	settings, err := d.Host.Settings()
-	d.source = Source{APIVersion: settings.APIVersion, Looked: settings.Looked, Ignored: settings.Ignored}
+	d.source = Source{Looked: settings.Looked, Ignored: settings.Ignored}
 	if err != nil {
 		return err
 	}
-	endpoint, evidence := cmp.Or(settings.Endpoint, arc.DefaultEndpoint), settings.Origin
-	if prefer.Kind == Arc {
-		return d.pick(Arc, endpoint, cmp.Or(evidence, "the choice of source arc"))
+	kind, evidence := Arc, cmp.Or(settings.Origin, "the choice of source arc")
+	if prefer.Kind != Arc {
+		kind, evidence = d.applyRules(ctx, settings.Origin)
 	}
-	if evidence == "" && d.exists(d.Host.Binary) {
-		evidence = "the agent's program " + d.Host.Binary
-	}
-	if evidence != "" {
-		// VM images often carry an agent that nobody connected.
-		if d.Host.NeverEnrolled() && d.inAzure() {
-			d.source.Ignored = append(d.source.Ignored, evidence+": the agent was never enrolled")
-			return d.pick(VM, vmEndpoint, "Azure's mark in the firmware and an Arc agent that was never enrolled")
-		}
-		return d.pick(Arc, endpoint, evidence)
-	}
-	if d.inAzure() {
-		return d.pick(VM, vmEndpoint, "Azure's mark in the firmware")
-	}
-	if d.exists(d.Host.KeyDir) {
-		return d.pick(Arc, endpoint, "the key directory "+d.Host.KeyDir)
-	}
-	if d.Host.KeyDir != "" && d.answersLikeAgent(ctx, endpoint) {
-		return d.pick(Arc, endpoint, "an answer on the agent's default port")
-	}
-	return errNoSource
-}
-
-func (d *discovery) pick(kind Kind, endpoint, evidence string) error {
-	d.source.Kind, d.source.Endpoint, d.source.Evidence = kind, endpoint, evidence
-	if kind != Arc {
-		d.source.APIVersion = ""
+	d.source.Kind, d.source.Evidence = kind, evidence
+	switch kind {
+	case Arc:
+		d.source.Endpoint, d.source.APIVersion = cmp.Or(settings.Endpoint, arc.DefaultEndpoint), settings.APIVersion
+	case VM:
+		d.source.Endpoint = vmEndpoint
+	default:
+		return errNoSource
 	}
 	return nil
+}
+
+// applyRules takes the first that matches. agent says where an Arc endpoint was set, if one was.
+func (d *discovery) applyRules(ctx context.Context, agent string) (kind Kind, evidence string) {
+	if agent == "" && d.exists(d.Host.Binary) {
+		agent = "the agent's program " + d.Host.Binary
+	}
+	switch {
+	// VM images often carry an agent that nobody connected.
+	case agent != "" && d.Host.NeverEnrolled() && d.inAzure():
+		d.source.Ignored = append(d.source.Ignored, agent+": the agent was never enrolled")
+		return VM, "Azure's mark in the firmware and an Arc agent that was never enrolled"
+	case agent != "":
+		return Arc, agent
+	case d.inAzure():
+		return VM, "Azure's mark in the firmware"
+	case d.exists(d.Host.KeyDir):
+		return Arc, "the key directory " + d.Host.KeyDir
+	case d.Host.KeyDir != "" && d.answersLikeAgent(ctx, arc.DefaultEndpoint):
+		return Arc, "an answer on the agent's default port"
+	}
+	return "", ""
 }
 
 // note records what a look at place found, and passes the result on.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -117,7 +118,12 @@ func (g *guard) vetChallenge(reply *wire.Reply) error {
 	case errors.Is(err, arc.ErrBadChallenge):
 		return g.source.errorf(Untrusted, "%w", err)
 	case err != nil:
-		return g.source.errorf(KeyUnreadable, "answered, but its challenge key cannot be read: %w", err)
+		unreadable := g.source.errorf(KeyUnreadable, "answered, but its challenge key cannot be read: %w", err)
+		// The directory is there and the key is not: the agent may have just restarted.
+		if _, dirErr := os.Stat(g.client.Host.KeyDir); dirErr == nil && errors.Is(err, os.ErrNotExist) {
+			return &retry.Transient{Err: unreadable, MaxTries: doubtfulTries}
+		}
+		return unreadable
 	}
 	g.client.Trace("the challenge key is in " + g.client.Host.KeyDir + " and readable")
 	// The SDK is to read the file that was vetted, spelled as it expects.

@@ -65,8 +65,8 @@ func forIdentity(failure *identity.Error, p platform) (Code, string) {
 		return SourceRefused, "name an identity that is assigned to this machine with " + selectors + "; the system-assigned identity takes none of them"
 	case identity.Refused:
 		return SourceRefused, by(
-			"check the audience (--server-id) and 'azcmagent show'; after 45 days offline a machine may need 'azcmagent disconnect' and 'azcmagent connect'",
-			"check the audience (--server-id), and that the VM has a managed identity (--client-id picks one)",
+			"check the audience (--server-id, or --registry-audience for a pull) and 'azcmagent show'; after 45 days offline a machine may need 'azcmagent disconnect' and 'azcmagent connect'",
+			"check the audience (--server-id, or --registry-audience for a pull), and that the VM has a managed identity (--client-id picks one)",
 			"check the tenant, the client ID and the secret, certificate or federated credential; look up the AADSTS code for details")
 	case identity.WrongIdentity:
 		return Untrusted, by("upgrade the Arc agent, or drop "+selectors+" to use the system-assigned identity", "check --vm-endpoint", "")

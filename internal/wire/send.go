@@ -41,6 +41,12 @@ func Proxied(dial DialFunc, getenv func(string) string) *http.Transport {
 	config := httpproxy.Config{HTTPSProxy: either("HTTPS_PROXY", "https_proxy"), NoProxy: either("NO_PROXY", "no_proxy")}
 	transport := Direct(dial)
 	transport.Proxy = func(req *http.Request) (*url.URL, error) { return config.ProxyFunc()(req.URL) }
+	transport.OnProxyConnectResponse = func(_ context.Context, proxy *url.URL, _ *http.Request, resp *http.Response) error {
+		if resp.StatusCode == http.StatusOK {
+			return nil
+		}
+		return &Error{NoConnection, "is unreachable: the proxy " + proxy.Host + " answered " + (&Reply{Status: resp.StatusCode}).StatusLine()}
+	}
 	return transport
 }
 
@@ -91,6 +97,9 @@ func Send(transport http.RoundTripper, req *http.Request, secrets ...string) (*R
 func classify(ctx context.Context, err error, secrets []string) *Error {
 	if ctx.Err() != nil {
 		return &Error{NoAnswer, "did not answer in time"}
+	}
+	if fromProxy, ok := errors.AsType[*Error](err); ok {
+		return fromProxy
 	}
 	words := plain.Excerpt(err.Error(), secrets...)
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
