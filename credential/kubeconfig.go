@@ -82,7 +82,7 @@ func (k *Kubeconfig) pick(file, contextName string) error {
 		if contextName == "" {
 			problem = input.Errorf("%s has no current context", file)
 		}
-		return problem.WithFix("set current-context, or give --context; it has: " + plain.Excerpt(strings.Join(contexts, ", ")))
+		return problem.WithFix("set current-context, or when converting give --context; it has: " + plain.Excerpt(strings.Join(contexts, ", ")))
 	}
 	context := &c.Contexts[at].Context
 	if at = slices.Index(clusters, context.Cluster); at < 0 {

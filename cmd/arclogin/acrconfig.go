@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -31,9 +32,12 @@ func acrConfigCommand() command {
 			identityFlags := login.AddFlags(set)
 
 			return func(ctx context.Context, sys system) error {
-				node, err := identityFlags.Resolve(sys.getenv, sys.stderr.warn)
+				node, err := identityFlags.ResolveForFile(sys.getenv, sys.stderr.warn)
 				if err != nil {
 					return err
+				}
+				if node.Timeout >= time.Minute {
+					sys.stderr.warn("kubelet kills a provider after 60s, whatever its --timeout")
 				}
 				registries, err := registryFlags.Resolve()
 				if err != nil {

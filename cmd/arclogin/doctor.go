@@ -8,6 +8,7 @@ import (
 
 	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/advice"
+	"github.com/arclogin/arclogin/internal/compat"
 	"github.com/arclogin/arclogin/internal/doctor"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/login"
@@ -46,7 +47,8 @@ func doctorCommand() command {
 				if d.Registries, err = registryFlags.Resolve(); err != nil {
 					return err
 				}
-				d.LoginGiven = identityFlags.Given("source", "client-id", "object-id", "identity-resource-id", "server-id")
+				d.Login.Overridden = append(d.Login.Overridden, compat.OnlyForGetToken(sys.getenv)...)
+				d.LoginGiven = identityFlags.NamesIdentity() || identityFlags.Given("source", "server-id")
 				d.KubeletVersion, d.Client, d.Now = *version, sys.identityClient(d.Login.Verbose), sys.now
 				if err := d.Validate(); err != nil {
 					return err

@@ -25,9 +25,10 @@ func Write(path string, data []byte) error {
 }
 
 func replace(path string, data []byte) error {
-	if info, err := os.Stat(path); err == nil {
-		if !info.Mode().IsRegular() {
-			return errors.New("it is not a regular file")
+	var old fs.FileInfo
+	if _, err := os.Lstat(path); err == nil {
+		if old, err = os.Stat(path); err != nil || !old.Mode().IsRegular() {
+			return errors.New("it is not a regular file, or a link to one")
 		}
 		if path, err = filepath.EvalSymlinks(path); err != nil {
 			return err
@@ -40,6 +41,9 @@ func replace(path string, data []byte) error {
 	}
 	defer func() { _ = os.Remove(temp.Name()) }() // already gone after the rename
 	defer temp.Close()
+	if old != nil {
+		keepOwner(temp, old)
+	}
 	if _, err := temp.Write(data); err != nil {
 		return err
 	}

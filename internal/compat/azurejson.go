@@ -59,7 +59,7 @@ func (c azureConfig) endpoints(getenv func(string) string) (authority string, su
 	if path == "" {
 		return "", nil, input.Errorf("the cloud is AzureStackCloud, and AZURE_ENVIRONMENT_FILEPATH is not set").WithFix("set it in the provider's env to the file that describes the cloud")
 	}
-	data, err := input.ReadFile(path)
+	data, err := input.ReadRegularFile(path)
 	if err != nil {
 		return "", nil, err
 	}

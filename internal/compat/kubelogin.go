@@ -20,14 +20,11 @@ const (
 	workloadIdentity = "workloadidentity"
 )
 
+// role marks the flags that describe an application.
 type role int
 
 const (
-	noEffect role = iota
-	// control changes which login is used, or how.
-	control
-	// setting and secret describe an application.
-	setting
+	setting role = iota + 1
 	secret
 )
 
@@ -40,12 +37,12 @@ type foreignFlag struct {
 
 // kubeloginFlags are the flags of kubelogin's get-token that we do not have by our own right.
 var kubeloginFlags = []foreignFlag{
-	{name: "login", shorthand: "l", role: control, variables: []string{"AAD_LOGIN_METHOD"}},
-	{name: "disable-environment-override", isSwitch: true, role: control},
-	{name: "use-azurerm-env-vars", isSwitch: true, role: control},
-	{name: "legacy", isSwitch: true, role: control},
-	{name: "pop-enabled", isSwitch: true, role: control},
-	{name: "pop-claims", role: control},
+	{name: "login", shorthand: "l", variables: []string{"AAD_LOGIN_METHOD"}},
+	{name: "disable-environment-override", isSwitch: true},
+	{name: "use-azurerm-env-vars", isSwitch: true},
+	{name: "legacy", isSwitch: true},
+	{name: "pop-enabled", isSwitch: true},
+	{name: "pop-claims"},
 
 	{name: "tenant-id", shorthand: "t", role: setting, variables: []string{"AZURE_TENANT_ID"}},
 	{name: "environment", shorthand: "e", role: setting},
@@ -56,15 +53,27 @@ var kubeloginFlags = []foreignFlag{
 	{name: "client-certificate-password", role: secret, variables: []string{"AZURE_CLIENT_CERTIFICATE_PASSWORD", "AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE_PASSWORD"}},
 	{name: "client-secret", role: secret, variables: []string{"AZURE_CLIENT_SECRET", "AAD_SERVICE_PRINCIPAL_CLIENT_SECRET"}},
 
+	// These have no effect.
 	{name: "cache-dir"},
 	{name: "token-cache-dir"},
 	{name: "logtostderr", isSwitch: true},
 	// These belong to logins that are refused, which is the better error to give.
-	{name: "username"},
-	{name: "password"},
+	{name: "username", variables: []string{"AZURE_USERNAME", "AAD_USER_PRINCIPAL_NAME"}},
+	{name: "password", variables: []string{"AZURE_PASSWORD", "AAD_USER_PRINCIPAL_PASSWORD"}},
 	{name: "login-hint"},
 	{name: "redirect-url"},
 	{name: "azure-pipelines-service-connection-id"},
+}
+
+// OnlyForGetToken describes the variables that are set and would give get-token
+// another identity than the other commands, which do not read them.
+func OnlyForGetToken(getenv func(string) string) (lines []string) {
+	for _, name := range []string{"AAD_LOGIN_METHOD", "AAD_SERVICE_PRINCIPAL_CLIENT_ID"} {
+		if value := getenv(name); value != "" && value != managed {
+			lines = append(lines, name+" is ignored here, but get-token would use it")
+		}
+	}
+	return lines
 }
 
 func addHidden(set *pflag.FlagSet, flags []foreignFlag) {

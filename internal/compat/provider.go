@@ -15,7 +15,7 @@ import (
 
 // providerFlags are the flags of acr-credential-provider that we do not have by our own right.
 var providerFlags = []foreignFlag{
-	{name: "ib-", role: control}, // stands for every --ib-* flag
+	{name: "ib-"}, // stands for every --ib-* flag
 	{name: "logtostderr", isSwitch: true},
 	{name: "log-flush-frequency"},
 	{name: "vmodule"},
@@ -51,7 +51,7 @@ func (f *ProviderFlags) Resolve(getenv func(string) string, warn func(string)) (
 	var authority string
 	var suffixes []string
 	if path := f.set.Arg(0); path != "" {
-		data, err := input.ReadFile(path)
+		data, err := input.ReadRegularFile(path)
 		if err != nil {
 			return p, err
 		}
@@ -61,6 +61,9 @@ func (f *ProviderFlags) Resolve(getenv func(string) string, warn func(string)) (
 		}
 		if authority, suffixes, err = config.endpoints(getenv); err != nil {
 			return p, err
+		}
+		if !config.managedIdentity && f.identity.NamesIdentity() {
+			return p, input.Errorf("%s turns the managed identity off, and a flag names one", plain.Line(path)).WithFix("set useManagedIdentityExtension to true, or leave the file out")
 		}
 		if !config.managedIdentity {
 			p.Password = func() (providerv1.AuthConfig, error) { return config.password(path) }

@@ -3,6 +3,7 @@ package compat
 import (
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
@@ -22,6 +23,10 @@ type Stanza struct {
 	// ApplicationArgs and ApplicationEnv repeat an spn or workloadidentity login.
 	ApplicationArgs []string
 	ApplicationEnv  []clientcmdv1.ExecEnvVar
+	// SystemOnly is set if it insisted on the system-assigned identity, whatever the environment.
+	SystemOnly bool
+	// Opaque is set for a script or a wrapper, which may choose an audience or identity inside.
+	Opaque bool
 	// Unsupported is set if the login has an option that we lack.
 	Unsupported error
 	// IgnoresVariables is kubelogin's --disable-environment-override.
@@ -40,22 +45,31 @@ func Getenv(env []clientcmdv1.ExecEnvVar) func(string) string {
 	}
 }
 
-// ParseStanza parses an exec stanza's arguments as get-token's, skipping those that it does not
-// know. The stanza may be a script's, so the flags are as far as they got even with an error.
+// IsKnownTool reports whether exec's arguments are get-token's, and not a script's.
+func IsKnownTool(exec *clientcmdv1.ExecConfig) bool {
+	program := input.Program(exec.Command)
+	return program == "arclogin" || program == "kubelogin" || slices.Index(Args("", exec.Args), "get-token") == 0
+}
+
+// ParseStanza parses an exec stanza's arguments as get-token's, skipping those that it does not know.
 func ParseStanza(exec *clientcmdv1.ExecConfig) (*TokenFlags, error) {
 	set := pflag.NewFlagSet("stanza", pflag.ContinueOnError)
 	set.SetOutput(io.Discard)
 	set.ParseErrorsAllowlist.UnknownFlags = true
 	f := AddTokenFlags(set)
 	args := Args("", exec.Args)
-	speaksOurFlags := input.Program(exec.Command) == "arclogin" || slices.Contains(args, "get-token")
-	err := set.ParseAll(args, func(flag *pflag.Flag, value string) error {
-		if !speaksOurFlags && (flag.Name == "source" || flag.Name == "timeout") {
-			return nil // in a script, these could mean anything
-		}
-		return set.Set(flag.Name, value)
-	})
-	if err != nil && speaksOurFlags {
+	if at := slices.Index(args, "get-token"); at > 0 && !IsKnownTool(exec) {
+		args = args[at:] // behind a wrapper such as env or sudo
+	} else if !IsKnownTool(exec) {
+		// In a script, a short flag or a common word could mean anything, and nothing is an error.
+		args = slices.DeleteFunc(args, func(arg string) bool {
+			name, _, _ := strings.Cut(arg, "=")
+			return len(name) > 1 && name[0] == '-' && name[1] != '-' || slices.Contains([]string{"--source", "--timeout", "--environment"}, name)
+		})
+		_ = set.Parse(args)
+		return f, nil
+	}
+	if set.Parse(args) != nil {
 		return f, input.Errorf("the arguments of the exec stanza cannot be read").WithFix("look for a flag that lacks its value or has a bad one")
 	}
 	return f, nil
@@ -74,7 +88,7 @@ func ReadStanza(user *clientcmdv1.AuthInfo) (Stanza, error) {
 	if err != nil {
 		return s, err
 	}
-	s.IgnoresVariables = f.on("disable-environment-override")
+	s.IgnoresVariables, s.Opaque = f.on("disable-environment-override"), !IsKnownTool(user.Exec)
 	program := input.Program(user.Exec.Command)
 	if s.Env, err = f.absorb(user.Exec.Env, program == "kubelogin"); err != nil {
 		return s, err
@@ -88,6 +102,7 @@ func ReadStanza(user *clientcmdv1.AuthInfo) (Stanza, error) {
 		s.PersonalLogin, carried = "devicecode", carried[:1] // its default
 	default:
 		s.Unsupported, s.Identity["client-id"] = f.check(func(string) {}), ""
+		s.SystemOnly = f.set.Changed("client-id") && f.value("client-id") == ""
 	}
 	for _, name := range carried {
 		if f.set.Changed(name) {
@@ -111,6 +126,11 @@ func (f *TokenFlags) absorb(env []clientcmdv1.ExecEnvVar, variablesWin bool) (ot
 	f.set.VisitAll(func(flag *pflag.Flag) {
 		name, value := login.FirstSet(flag, getenv)
 		beaten := flag.Changed || flag.Name == "client-id" && f.value("object-id")+f.value("identity-resource-id") != ""
+		// An empty client ID keeps the one in kubelet's own environment out.
+		empty := clientcmdv1.ExecEnvVar{Name: "AZURE_CLIENT_ID"}
+		if flag.Name == "client-id" && name == "" && slices.Contains(env, empty) && !f.on("disable-environment-override") {
+			name = empty.Name
+		}
 		if name != "" && (variablesWin || !beaten) && f.set.Set(flag.Name, value) != nil {
 			err = input.Errorf("%s in the exec stanza is not a valid %s", name, flag.Value.Type()).WithFix("correct it, or remove it")
 		}
@@ -125,7 +145,7 @@ func (f *TokenFlags) applicationStanza() (args []string, env []clientcmdv1.ExecE
 	for _, flag := range kubeloginFlags {
 		value := f.value(flag.name)
 		switch {
-		case flag.role != setting && flag.role != secret, value == "", flag.isSwitch && value == "false":
+		case flag.role == 0, value == "", flag.isSwitch && value == "false":
 		case flag.isSwitch:
 			args = append(args, "--"+flag.name)
 		// A stanza that ignores variables had its secret in the arguments, and must keep it there.

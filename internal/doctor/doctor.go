@@ -11,6 +11,7 @@ import (
 	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/login"
 )
 
@@ -22,7 +23,7 @@ const (
 // Doctor says what to examine. The identity is always checked; the rest where it is named.
 type Doctor struct {
 	Login login.Options
-	// LoginGiven keeps Login in force even if Kubeconfig's stanza names another identity.
+	// LoginGiven keeps Login in force even if Kubeconfig or ImageConfig names another identity.
 	LoginGiven bool
 	// Client lends its dialer, environment and voice, all of which must be set.
 	Client identity.Client
@@ -39,9 +40,9 @@ type Doctor struct {
 // Validate checks the flags, which no amount of waiting would mend.
 func (d Doctor) Validate() error {
 	if (d.ImageConfig == "") != (d.ImageBinDir == "") || d.ImageConfig == "" && d.KubeletVersion != "" {
-		return input.Errorf("--image-config and --image-bin-dir go together").WithFix("give the values of kubelet's two --image-credential-provider-* flags")
+		return input.Errorf("checking a provider config takes both --image-config and --image-bin-dir").WithFix("give the values of kubelet's two --image-credential-provider-* flags")
 	}
-	if _, err := d.givenKubeletVersion(); err != nil {
+	if _, err := kubelet.ParseVersion(d.KubeletVersion); err != nil && d.KubeletVersion != "" {
 		return err
 	}
 	_, _, err := d.registryTarget()
@@ -79,6 +80,14 @@ type round struct {
 
 func (r round) run(ctx context.Context) Report {
 	var report Report
+	// The files are read first, because they say which identities kubelet will use.
+	var imageConfig Check
+	if r.ImageConfig != "" {
+		var provider *acr.Provider
+		if imageConfig, provider = r.checkImageConfig(ctx); provider != nil && !r.LoginGiven {
+			r.Login, r.Registries.Audience = provider.Node, provider.Audience
+		}
+	}
 	who, client := r.Login, r.Client
 	var cluster *clusterChecks
 	if r.Kubeconfig != "" {
@@ -95,7 +104,7 @@ func (r round) run(ctx context.Context) Report {
 		r.checkRegistry(ctx, &afterToken)
 	}
 	if r.ImageConfig != "" {
-		(&chain{report: &report}).check("image-config", func() Check { return r.checkImageConfig(ctx) })
+		(&chain{report: &report}).check("image-config", func() Check { return imageConfig })
 	}
 	return report
 }

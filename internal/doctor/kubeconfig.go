@@ -52,6 +52,7 @@ func (k *clusterChecks) open() Check {
 		return failed(advice.BadInput, plain.Line(k.Kubeconfig)+" "+problem, remedy+":", command("arclogin", "kubeconfig", "--from="+k.Kubeconfig, "--out="+k.Kubeconfig))
 	}
 	const rewrite = "write the stanza again"
+	// Only our copy of the file is changed.
 	exec, others := config.User.Exec, config.RemoveOtherCredentials()
 	switch {
 	case !document.KubernetesReads(data):
@@ -75,10 +76,10 @@ func (k *clusterChecks) open() Check {
 	return passed("runs " + k.plugin.path + " for " + k.api.url)
 }
 
-// stanzaLogin returns the identity and the environment of the stanza, if it runs arclogin,
+// stanzaLogin returns the identity and the environment of the stanza, if we can read it,
 // so that the first checks also see what kubelet sees. Otherwise it returns its arguments.
 func (k *clusterChecks) stanzaLogin(who login.Options, client identity.Client) (login.Options, identity.Client) {
-	if k.config == nil || !k.plugin.isOurs() {
+	if k.config == nil || !isArclogin(k.plugin.path) && !compat.IsKnownTool(k.config.User.Exec) {
 		return who, client
 	}
 	getenv := compat.Getenv(k.config.User.Exec.Env)

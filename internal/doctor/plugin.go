@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -49,7 +50,11 @@ func findPlugin(config *credential.Kubeconfig) (plugin, error) {
 	return plugin{}, fmt.Errorf("runs %q, which a service would not find or could not execute", name)
 }
 
-func (p plugin) isOurs() bool { return input.Program(p.path) == "arclogin" }
+// isArclogin also knows this program behind a link with another tool's name.
+func isArclogin(path string) bool {
+	self, err := os.Executable()
+	return input.Program(path) == "arclogin" || err == nil && input.SameFile(path, self)
+}
 
 // run runs the stanza as client-go would, in a bare environment.
 func (p plugin) run(ctx context.Context, limit time.Duration) (token string, check Check) {
@@ -82,7 +87,7 @@ func (p plugin) run(ctx context.Context, limit time.Duration) (token string, che
 			return "", failed(advice.Unreachable, fmt.Sprintf("gave no credential within %s: %s", limit, said), "kubelet would wait too: check what the stanza's source is waiting for")
 		}
 		// Only our own exit codes and hints mean what doctor's do.
-		if code := advice.Code(cmd.ProcessState.ExitCode()); p.isOurs() && code > advice.OK && code <= advice.TokenRefused {
+		if code := advice.Code(cmd.ProcessState.ExitCode()); isArclogin(p.path) && code > advice.OK && code <= advice.TokenRefused {
 			return "", failed(code, "failed in a bare environment: "+said, cmp.Or(strings.TrimSpace(hint), useOurs))
 		}
 		return "", failed(advice.Other, fmt.Sprintf("failed in a bare environment (%v): %s", err, said), useOurs)
@@ -101,10 +106,12 @@ func (p plugin) run(ctx context.Context, limit time.Duration) (token string, che
 // secrets guesses which of the stanza's values must not be shown if the plugin repeats them.
 func (p plugin) secrets() (values []string) {
 	named := slices.Clone(p.stanza.Env)
-	for i, arg := range p.stanza.Args {
+	// A whole shell command may be one argument.
+	args := strings.Fields(strings.NewReplacer(`"`, "", "'", "").Replace(strings.Join(p.stanza.Args, " ")))
+	for i, arg := range args {
 		name, value, joined := strings.Cut(arg, "=")
-		if !joined && strings.HasPrefix(arg, "-") && i+1 < len(p.stanza.Args) {
-			value = p.stanza.Args[i+1]
+		if !joined && strings.HasPrefix(arg, "-") && i+1 < len(args) {
+			value = args[i+1]
 		}
 		named = append(named, clientcmdv1.ExecEnvVar{Name: name, Value: value})
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/claims"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/plain"
 )
 
@@ -72,38 +71,4 @@ func assignPullRole(objectID, server string) Command {
 	name := server[:strings.IndexAny(server, ".-")]
 	return append(command("az", "role", "assignment", "create", "--role=AcrPull", "--assignee-object-id="+objectID, "--assignee-principal-type=ServicePrincipal"),
 		`--scope="$(az acr show --name `+plain.Quote(name)+` --query id --output tsv)"`)
-}
-
-// givenKubeletVersion returns zero if the flag was not given.
-func (d Doctor) givenKubeletVersion() (kubelet.Version, error) {
-	if d.KubeletVersion == "" {
-		return 0, nil
-	}
-	return kubelet.ParseVersion(d.KubeletVersion)
-}
-
-func (r round) checkImageConfig(ctx context.Context) Check {
-	version, errVersion := kubelet.FindVersion(ctx, r.KubeletVersion)
-	image, repository, _ := r.registryTarget()
-	if repository != "" {
-		image += "/" + repository
-	}
-	names, err := kubelet.Installation{Config: r.ImageConfig, BinDir: r.ImageBinDir, Version: version}.Check(image)
-	if err != nil {
-		check := explained(err)
-		if check.Remedy == kubelet.Rewrite {
-			// Not with --out: the file may hold other providers.
-			rewrite := append(command("arclogin", "acr-config"), command(r.Registries.Args()...)...)
-			if errVersion == nil {
-				rewrite = append(rewrite, "--kubelet-version="+version.String())
-			}
-			check.Remedy, check.Commands = check.Remedy+":", []Command{rewrite}
-		}
-		return check
-	}
-	providers := plain.Excerpt(strings.Join(names, ", "))
-	if errVersion != nil {
-		return warned("the newest kubelet would load "+providers+", but this one's version is unknown: "+errVersion.Error(), "give --kubelet-version")
-	}
-	return passed("kubelet " + version.String() + " can load " + providers)
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/tailscale/hujson"
-	goyaml "go.yaml.in/yaml/v2"
 	"sigs.k8s.io/yaml"
 
 	"github.com/arclogin/arclogin/internal/input"
@@ -72,31 +71,6 @@ func standardJSON(text string) ([]byte, error) {
 		return nil, err
 	}
 	return object, nil
-}
-
-// expandsTooFar finds a small file whose aliases repeat a long text. Decoding shares the text; JSON would not.
-func expandsTooFar(text string) bool {
-	var tree any
-	if !strings.Contains(text, "*") || !strings.Contains(text, "&") || goyaml.Unmarshal([]byte(text), &tree) != nil {
-		return false
-	}
-	return textSize(tree) > input.MaxSize
-}
-
-func textSize(node any) (size int) {
-	switch node := node.(type) {
-	case string:
-		return len(node)
-	case []any:
-		for _, item := range node {
-			size += textSize(item)
-		}
-	case map[any]any:
-		for key, value := range node {
-			size += textSize(key) + textSize(value)
-		}
-	}
-	return size
 }
 
 // lineIn returns ":N" for a parser's error that starts by naming line N.

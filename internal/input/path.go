@@ -1,6 +1,9 @@
 package input
 
-import "strings"
+import (
+	"os"
+	"strings"
+)
 
 // IsAbs reports whether path is absolute on Linux or on Windows.
 // A file for one is often written on the other, in an image build.
@@ -11,4 +14,11 @@ func IsAbs(path string) bool {
 // Program returns the name in a Linux or Windows command path, in lower case and without ".exe".
 func Program(path string) string {
 	return strings.TrimSuffix(strings.ToLower(path[strings.LastIndexAny(path, `/\`)+1:]), ".exe")
+}
+
+// SameFile reports whether both paths lead to one file.
+func SameFile(a, b string) bool {
+	first, errFirst := os.Stat(a)
+	second, errSecond := os.Stat(b)
+	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
 }

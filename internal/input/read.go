@@ -66,7 +66,7 @@ func ReadRegularFile(path string) ([]byte, error) {
 	if info.Mode().IsRegular() {
 		return ReadFile(path)
 	}
-	if null, err := os.Stat(os.DevNull); err == nil && os.SameFile(info, null) {
+	if SameFile(path, os.DevNull) {
 		return nil, nil
 	}
 	return nil, Errorf("%s is not a regular file", plain.Line(path)).WithFix("replace it with a file, or remove it")

@@ -27,9 +27,9 @@ type Installation struct {
 	Version Version
 }
 
-// Check returns the names of the providers, or what would stop kubelet or make it skip
+// Check returns the providers, or what would stop kubelet or make it skip
 // the plugin. If image is not empty, a provider must match it.
-func (in Installation) Check(image string) (names []string, err error) {
+func (in Installation) Check(image string) ([]configv1.CredentialProvider, error) {
 	if in.Version == 0 {
 		in.Version = withCacheType
 	}
@@ -37,24 +37,21 @@ func (in Installation) Check(image string) (names []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	matched := image == ""
-	for _, provider := range providers {
+	for i, provider := range providers {
 		if err := in.checkProvider(provider); err != nil {
 			return nil, err
 		}
-		if slices.Contains(names, provider.Name) {
+		if slices.ContainsFunc(providers[:i], func(p configv1.CredentialProvider) bool { return p.Name == provider.Name }) {
 			return nil, in.problem("has two providers named %q", provider.Name)
 		}
-		names = append(names, provider.Name)
-		matched = matched || slices.ContainsFunc(provider.MatchImages, func(pattern string) bool { return matches(pattern, image) })
 	}
 	switch {
-	case len(names) == 0:
+	case len(providers) == 0:
 		return nil, in.problem("has no providers")
-	case !matched:
+	case image != "" && !slices.ContainsFunc(providers, func(p configv1.CredentialProvider) bool { return Matches(p, image) }):
 		return nil, in.problem("has no matchImages pattern for %s, so kubelet would skip the plugin (a * stands for one label)", image)
 	}
-	return names, nil
+	return providers, nil
 }
 
 // Rewrite is the Fix of every problem that a new config cures.
@@ -79,7 +76,8 @@ func (in Installation) providers() (all []configv1.CredentialProvider, err error
 			}
 		}
 	}
-	for _, in.Config = range files {
+	for _, file := range files {
+		in.Config = file // so that a problem names it
 		data, err := input.ReadRegularFile(in.Config)
 		if err != nil {
 			return nil, err
@@ -119,8 +117,6 @@ func (in Installation) checkProvider(p configv1.CredentialProvider) error {
 		return in.problem("has tokenAttributes, which kubelet %s does not know", in.Version)
 	case p.TokenAttributes != nil && (p.TokenAttributes.CacheType != "") != (in.Version >= withCacheType):
 		return in.problem("has tokenAttributes for another kubelet: cacheType is required from %s, and refused before", withCacheType)
-	case input.Program(p.Name) == "arclogin" && !slices.Contains(p.Args, "acr"):
-		return in.problem("runs arclogin without the argument acr")
 	}
 	file, err := filepath.Abs(filepath.Join(in.BinDir, p.Name))
 	if err == nil {
@@ -134,6 +130,11 @@ func (in Installation) checkProvider(p configv1.CredentialProvider) error {
 			WithFix("put the program, or a link to it, there: a provider's name is its file name")
 	}
 	return nil
+}
+
+// Matches reports whether kubelet would ask provider about image.
+func Matches(provider configv1.CredentialProvider, image string) bool {
+	return slices.ContainsFunc(provider.MatchImages, func(pattern string) bool { return matches(pattern, image) })
 }
 
 // matches follows kubelet: the same number of labels, each matching, the same port, and a prefix of the path.

@@ -55,11 +55,14 @@ func (f *Flags) WithServerID() *Flags {
 // Given reports whether any of the named flags was on the command line.
 func (f *Flags) Given(names ...string) bool { return slices.ContainsFunc(names, f.set.Changed) }
 
+// NamesIdentity reports whether a flag selects an identity.
+func (f *Flags) NamesIdentity() bool { return f.Given(selectors...) }
+
 // Inherit takes values, by flag name, from a file that the command was given.
 // They yield to flags and beat variables, which are the shell's and not the node's.
 func (f *Flags) Inherit(values map[string]string) error {
 	for name, value := range values {
-		if f.Given(name) || slices.Contains(selectors, name) && f.Given(selectors...) {
+		if f.Given(name) || slices.Contains(selectors, name) && f.NamesIdentity() {
 			continue
 		}
 		flag := f.set.Lookup(name)
@@ -69,6 +72,16 @@ func (f *Flags) Inherit(values map[string]string) error {
 		delete(flag.Annotations, variablesKey)
 	}
 	return nil
+}
+
+// ResolveForFile is Resolve for a command that writes the identity into a file. It says if that
+// came from a variable, which in an image build may well name the builder's identity.
+func (f *Flags) ResolveForFile(getenv func(string) string, warn func(string)) (Options, error) {
+	o, err := f.Resolve(getenv, warn)
+	if name, _ := FirstSet(f.set.Lookup("client-id"), getenv); name != "" && !f.NamesIdentity() && err == nil {
+		warn("the client ID " + o.ClientID + " from " + name + " goes into the file; give --client-id= for the system-assigned identity")
+	}
+	return o, err
 }
 
 // Resolve applies the variables to the parsed flags and checks the result.
@@ -82,7 +95,7 @@ func (f *Flags) Resolve(getenv func(string) string, warn func(string)) (Options,
 	if o.Kind = identity.Kind(strings.ToLower(string(o.Kind))); o.Kind == "" {
 		o.Kind = identity.Auto
 	}
-	if o.ClientID != "" && !f.Given("client-id") && f.Given(selectors...) && o.ObjectID+o.ResourceID != "" {
+	if o.ClientID != "" && !f.Given("client-id") && f.NamesIdentity() && o.ObjectID+o.ResourceID != "" {
 		overridden = append(overridden, "AZURE_CLIENT_ID is ignored, because a flag names the identity")
 		o.ClientID = ""
 	}
@@ -91,6 +104,7 @@ func (f *Flags) Resolve(getenv func(string) string, warn func(string)) (Options,
 		warn(line)
 	}
 
+	o.SystemOnly = f.Given("client-id") && strings.TrimSpace(o.ClientID+o.ObjectID+o.ResourceID) == ""
 	named := 0
 	for _, id := range []*string{&o.ClientID, &o.ObjectID, &o.ResourceID} {
 		if *id = strings.TrimSpace(*id); *id != "" {

@@ -25,6 +25,8 @@ type Options struct {
 	Audience string
 	Timeout  time.Duration
 	Verbose  bool
+	// SystemOnly means that the system-assigned identity was asked for, and is not just the default.
+	SystemOnly bool
 	// Overridden lists the variables that lost to a flag.
 	Overridden []string
 	// Application, if set, signs in instead of the managed identity.
@@ -52,6 +54,9 @@ func (o Options) Args() []string {
 		}
 	}
 	add("--source", string(o.Kind), string(identity.Auto))
+	if o.SystemOnly {
+		args = append(args, "--client-id=")
+	}
 	add("--client-id", o.ClientID, "")
 	add("--object-id", o.ObjectID, "")
 	add("--identity-resource-id", o.ResourceID, "")

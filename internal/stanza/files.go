@@ -11,6 +11,7 @@ import (
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/credential"
+	"github.com/arclogin/arclogin/internal/document"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/plain"
 )
@@ -61,6 +62,13 @@ func Load(path, context, destination string, notify func(string)) (*credential.K
 	if err != nil {
 		return nil, err
 	}
+	if document.HasShadowedParts(data) {
+		return nil, input.Errorf("%s has a second document or repeats a key, and rewriting it would lose one", plain.Line(path)).
+			WithFix("merge the parts first; 'kubectl config view --flatten' merges the files in KUBECONFIG")
+	}
+	if strings.HasPrefix(config.Cluster.Server, "http://") {
+		notify("warning: the server is http://, and without TLS client-go never runs the plugin")
+	}
 	for line := range strings.Lines(input.Text(data)) {
 		if strings.HasPrefix(strings.TrimSpace(line), "#") {
 			notify("the comments in " + path + " are not carried over")
@@ -72,14 +80,8 @@ func Load(path, context, destination string, notify func(string)) (*credential.K
 		return nil, err
 	}
 	// A pipe has no directory to be relative to.
-	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && (destination == "" || !sameFile(dir, filepath.Dir(destination))) {
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && (destination == "" || !input.SameFile(dir, filepath.Dir(destination))) {
 		config.ResolvePaths(dir)
 	}
 	return config, nil
-}
-
-func sameFile(a, b string) bool {
-	first, errFirst := os.Stat(a)
-	second, errSecond := os.Stat(b)
-	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
 }

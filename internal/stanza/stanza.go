@@ -54,10 +54,11 @@ func (w Writer) Write(ctx context.Context, config *credential.Kubeconfig) error 
 	if err != nil {
 		return err
 	}
-	options, err := w.Flags.Resolve(w.Getenv, func(line string) { w.Notify("warning: " + line) })
+	options, err := w.Flags.ResolveForFile(w.Getenv, func(line string) { w.Notify("warning: " + line) })
 	if err != nil {
 		return err
 	}
+	options.SystemOnly = options.SystemOnly || old.SystemOnly && options.Selector == identity.Selector{}
 	env := slices.Concat(old.Env, old.ApplicationEnv)
 	if old.ApplicationArgs == nil {
 		if options.Kind, env, err = w.pin(ctx, options, old.Env); err != nil {
@@ -103,13 +104,16 @@ func (w Writer) inherit(user *clientcmdv1.AuthInfo) (compat.Stanza, error) {
 		old.ApplicationArgs, old.ApplicationEnv, old.Identity["client-id"] = nil, nil, ""
 	case old.Unsupported != nil:
 		return old, input.Errorf("the old stanza cannot be carried over: %v", old.Unsupported).WithFix("mend it, or add --source auto to switch to this machine's managed identity")
-	case w.Flags.Given("object-id", "identity-resource-id"):
+	case w.Flags.NamesIdentity():
 		return old, input.Errorf("the old stanza signs in as an application, and the flags name a managed identity").WithFix("add --source auto to switch to it")
 	default:
 		old.Identity["source"], old.Identity["vm-endpoint"] = "", ""
 	}
-	if user.Exec != nil && old.Identity["server-id"] == "" && !w.Flags.Given("server-id") {
-		w.Notify("the old stanza names no audience, so AKS's is used; if its command chose an audience or identity, give --server-id and --client-id")
+	if old.Opaque && old.Identity["server-id"] == "" && !w.Flags.Given("server-id") {
+		w.Notify("the old stanza names no audience, so AKS's is used; if its command chose another, give --server-id")
+	}
+	if old.Opaque && old.Identity["client-id"]+old.Identity["object-id"]+old.Identity["identity-resource-id"] == "" && !w.Flags.NamesIdentity() {
+		w.Notify("the old stanza names no identity, so the system-assigned one is used; if its command chose another, give --client-id")
 	}
 	return old, w.Flags.Inherit(old.Identity)
 }
