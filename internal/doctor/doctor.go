@@ -110,7 +110,7 @@ func (r round) run(ctx context.Context) Report {
 }
 
 // explained is the failure that the other commands would report for err.
-func explained(err error, commands ...Command) Check {
+func explained(err error) Check {
 	a := advice.For(err, runtime.GOOS)
-	return failed(a.Code, a.Cause, a.Hint, commands...)
+	return failed(a.Code, a.Cause, a.Hint)
 }
