@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -48,31 +46,4 @@ func (h Host) LayInPlace() (remove func() error, err error) {
 		return nil, errors.Join(err, remove())
 	}
 	return remove, nil
-}
-
-// create writes files and returns each path that it made, parents first.
-func create(files map[string][]byte) (made []string, err error) {
-	var makeDir func(string) error
-	makeDir = func(dir string) error {
-		if _, err := os.Stat(dir); err == nil {
-			return nil
-		}
-		if err := makeDir(filepath.Dir(dir)); err != nil {
-			return err
-		}
-		made = append(made, dir)
-		return os.Mkdir(dir, 0o755)
-	}
-	for path, content := range files {
-		if err := makeDir(filepath.Dir(path)); err != nil {
-			return made, err
-		}
-		if !strings.HasSuffix(path, "/") {
-			made = append(made, path)
-			if err := os.WriteFile(path, content, 0o644); err != nil {
-				return made, err
-			}
-		}
-	}
-	return made, nil
 }
