@@ -1,0 +1,24 @@
+package advice
+
+import (
+	"io/fs"
+	"strings"
+	"testing"
+
+	"github.com/arclogin/arclogin/identity"
+)
+
+// The script tests cover the Linux hints.
+func TestWindowsHints(t *testing.T) {
+	agent, vm := identity.Source{Kind: identity.Arc}, identity.Source{Kind: identity.VM}
+	for want, failure := range map[string]*identity.Error{
+		"Start-Service himds":                 {Reason: identity.Unreachable, Source: agent, Err: fs.ErrClosed},
+		"only as a HostProcess container":     {Reason: identity.Unreachable, Source: vm, Err: fs.ErrClosed},
+		"Hybrid agent extension applications": {Reason: identity.KeyUnreadable, Source: agent, Err: fs.ErrPermission},
+		"HostProcess container to read it":    {Reason: identity.KeyUnreadable, Source: agent, Err: fs.ErrNotExist},
+	} {
+		if hint := For(failure, "windows").Hint; !strings.Contains(hint, want) || strings.Contains(hint, "systemctl") {
+			t.Errorf("got %q, want %q", hint, want)
+		}
+	}
+}
