@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -70,7 +71,7 @@ func parseProvider(entry configv1.CredentialProvider, getenv func(string) string
 		return acr.Provider{}, input.Errorf("the args of the provider %q are not the word acr and its flags, so every pull would fail", entry.Name).WithFix(kubelet.Rewrite)
 	}
 	return flags.Resolve(func(name string) string {
-		for _, variable := range entry.Env {
+		for _, variable := range slices.Backward(entry.Env) { // a process sees the last entry of a name
 			if variable.Name == name {
 				return variable.Value
 			}
