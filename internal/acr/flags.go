@@ -60,6 +60,7 @@ func (f *Flags) Resolve(suffixes ...string) (Options, error) {
 		o.Suffixes = append(o.Suffixes, strings.ToLower(suffix))
 	}
 
+	// Kept out of o until the end, so that LoginServer cannot take one mirror for the target of another.
 	mirrors := map[string]string{}
 	for _, pair := range f.mirrors {
 		if pair = strings.ToLower(strings.ReplaceAll(pair, " ", "")); pair == "" {

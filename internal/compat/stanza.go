@@ -57,10 +57,10 @@ func ParseStanza(exec *clientcmdv1.ExecConfig) (*TokenFlags, error) {
 	set.SetOutput(io.Discard)
 	set.ParseErrorsAllowlist.UnknownFlags = true
 	f := AddTokenFlags(set)
-	args := Args("", exec.Args)
-	if at := slices.Index(args, "get-token"); at > 0 && !IsKnownTool(exec) {
+	args, known := Args("", exec.Args), IsKnownTool(exec)
+	if at := slices.Index(args, "get-token"); at > 0 && !known {
 		args = args[at:] // behind a wrapper such as env or sudo
-	} else if !IsKnownTool(exec) {
+	} else if !known {
 		// In a script, a short flag or a common word could mean anything, and nothing is an error.
 		args = slices.DeleteFunc(args, func(arg string) bool {
 			name, _, _ := strings.Cut(arg, "=")

@@ -100,7 +100,7 @@ func identityFailure(err error, stage string) Check {
 func (r round) describeToken(token identity.Token) Check {
 	decoded, err := claims.Parse(token.Value)
 	if err != nil {
-		return warned(err.Error(), "Azure issues JWTs: check which program is answering, with -v")
+		return warned(err.Error(), explained(err).Remedy)
 	}
 	if _, clockWarning := login.Life(token, r.Now()); clockWarning != "" {
 		return warned(decoded.String()+"\n"+clockWarning, advice.ClockHint)

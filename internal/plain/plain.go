@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 )
@@ -13,6 +14,9 @@ const (
 	maxExcerpt = 400
 	redacted   = "[redacted]"
 )
+
+// jwtShape is compiled on first use, so that start-up does not pay for it.
+var jwtShape = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`eyJ[\w.-]{8,}`) })
 
 // Line returns s as one line without control or invisible characters.
 func Line(s string) string {
@@ -45,8 +49,7 @@ func Excerpt(s string, secrets ...string) string {
 			s = strings.NewReplacer(secret, redacted, url.QueryEscape(secret), redacted).Replace(s)
 		}
 	}
-	// Compiled here so that successful runs do not pay for it at start-up.
-	s = regexp.MustCompile(`eyJ[\w.-]{8,}`).ReplaceAllLiteralString(s, redacted)
+	s = jwtShape().ReplaceAllLiteralString(s, redacted)
 	s = strings.Join(strings.Fields(s), " ")
 	if runes := []rune(s); len(runes) > maxExcerpt {
 		return string(runes[:maxExcerpt]) + "..."

@@ -3,6 +3,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -32,13 +33,10 @@ func Direct(dial DialFunc) *http.Transport {
 
 // Proxied returns a transport that honours HTTPS_PROXY and NO_PROXY.
 func Proxied(dial DialFunc, getenv func(string) string) *http.Transport {
-	either := func(upper, lower string) string {
-		if value := getenv(upper); value != "" {
-			return value
-		}
-		return getenv(lower)
+	config := httpproxy.Config{
+		HTTPSProxy: cmp.Or(getenv("HTTPS_PROXY"), getenv("https_proxy")),
+		NoProxy:    cmp.Or(getenv("NO_PROXY"), getenv("no_proxy")),
 	}
-	config := httpproxy.Config{HTTPSProxy: either("HTTPS_PROXY", "https_proxy"), NoProxy: either("NO_PROXY", "no_proxy")}
 	transport := Direct(dial)
 	transport.Proxy = func(req *http.Request) (*url.URL, error) { return config.ProxyFunc()(req.URL) }
 	transport.OnProxyConnectResponse = func(_ context.Context, proxy *url.URL, _ *http.Request, resp *http.Response) error {
