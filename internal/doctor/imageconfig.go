@@ -4,10 +4,10 @@ import (
 	"context"
 	"io"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 	configv1 "k8s.io/kubelet/config/v1"
 
 	"github.com/arclogin/arclogin/internal/acr"
@@ -70,16 +70,10 @@ func parseProvider(entry configv1.CredentialProvider, getenv func(string) string
 	if args := compat.Args(entry.Name, entry.Args); len(args) == 0 || args[0] != "acr" || set.Parse(args[1:]) != nil || set.NArg() > 1 {
 		return acr.Provider{}, input.Errorf("the args of the provider %q are not the word acr and its flags, so every pull would fail", entry.Name).WithFix(kubelet.Rewrite)
 	}
-	return flags.Resolve(func(name string) string {
-		for _, variable := range slices.Backward(entry.Env) { // a process sees the last entry of a name
-			if variable.Name == name {
-				return variable.Value
-			}
-		}
-		// The shell's choice of identity is not kubelet's. Its address for the VM service is no choice.
-		if name == "ARCLOGIN_VM_ENDPOINT" {
-			return getenv(name)
-		}
-		return ""
-	}, func(string) {})
+	// The shell's choice of identity is not kubelet's. Its address for the VM service is no choice.
+	env := []clientcmdv1.ExecEnvVar{{Name: "ARCLOGIN_VM_ENDPOINT", Value: getenv("ARCLOGIN_VM_ENDPOINT")}}
+	for _, variable := range entry.Env {
+		env = append(env, clientcmdv1.ExecEnvVar(variable))
+	}
+	return flags.Resolve(compat.Getenv(env), func(string) {})
 }
