@@ -2,8 +2,10 @@
 // The Azure SDK has the key directory built in, so nothing less will do.
 package sandbox
 
+const stateDir = "/var/opt/azcmagent"
+
 // KeyDir is where the real agent keeps challenge keys.
-const KeyDir = "/var/opt/azcmagent/tokens"
+const KeyDir = stateDir + "/tokens"
 
 // Kind says how much of the agent a command can see.
 type Kind string

@@ -10,7 +10,6 @@ import (
 
 const (
 	programDir = "/opt/azcmagent"
-	stateDir   = "/var/opt/azcmagent"
 	firmware   = "/sys/class/dmi"
 	dropIn     = "/systemd/system.conf.d/azcmagent.conf"
 )
