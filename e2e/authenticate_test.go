@@ -15,7 +15,7 @@ func TestKubectlIsAuthenticated(t *testing.T) {
 		l := newLab(t, emulator.Options{})
 		l.startControlPlane()
 		whoami := func(version, args string) (string, int) {
-			write(t, "exec.conf", kubeconfigWith(fmt.Sprintf(
+			testhost.Write(t, "exec.conf", kubeconfigWith(fmt.Sprintf(
 				"{exec: {apiVersion: client.authentication.k8s.io/%s, command: %q, args: [%s], interactiveMode: Never}}",
 				version, testhost.Binary("arclogin"), args)))
 			return l.try("env", "-i", testhost.Tool(t, "cluster/bin/kubectl"), "--kubeconfig=exec.conf", "auth", "whoami")

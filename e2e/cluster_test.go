@@ -33,24 +33,24 @@ var clusterKey = sync.OnceValue(func() *rsa.PrivateKey {
 
 // startControlPlane starts an API server that, as on AKS, knows a token's bearer by its object ID.
 func (l *lab) startControlPlane() {
-	write(l.T, "ca.key", string(testhost.Must(emulator.KeyPEM(l.ca.Key))(l)))
-	write(l.T, "cluster.key", string(testhost.Must(emulator.KeyPEM(clusterKey()))(l)))
+	testhost.Write(l.T, "ca.key", string(testhost.Must(emulator.KeyPEM(l.ca.Key))(l)))
+	testhost.Write(l.T, "cluster.key", string(testhost.Must(emulator.KeyPEM(clusterKey()))(l)))
 	for name, subject := range map[string]pkix.Name{
 		"server.crt": {CommonName: "localhost"},
 		"admin.crt":  {CommonName: "admin", Organization: []string{"system:masters"}},
 	} {
 		certificate := testhost.Must(l.ca.Issue(subject, clusterKey(), time.Now().Add(-time.Hour)))(l)
-		write(l.T, name, string(emulator.CertificatePEM(certificate.Leaf)))
+		testhost.Write(l.T, name, string(emulator.CertificatePEM(certificate.Leaf)))
 	}
-	write(l.T, "admin.conf", kubeconfigWith("{client-certificate: admin.crt, client-key: cluster.key}"))
-	write(l.T, "authentication.yaml", fmt.Sprintf(`
+	testhost.Write(l.T, "admin.conf", kubeconfigWith("{client-certificate: admin.crt, client-key: cluster.key}"))
+	testhost.Write(l.T, "authentication.yaml", fmt.Sprintf(`
 apiVersion: apiserver.config.k8s.io/v1
 kind: AuthenticationConfiguration
 jwt:
 - issuer: {url: %q, discoveryURL: "https://localhost/%s/.well-known/openid-configuration", audiences: [%s]}
   claimMappings: {username: {claim: oid, prefix: ""}}
 `, emulator.IssuerURL, emulator.TenantID, aksAudience))
-	write(l.T, "audit.yaml", `
+	testhost.Write(l.T, "audit.yaml", `
 apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]

@@ -52,7 +52,7 @@ func TestDoctorTellsCausesApart(t *testing.T) {
 		l.startRegistry("team/app")
 		l.startControlPlane()
 		l.grant("direct.yaml")
-		write(t, "other-ca.crt", string(emulator.CertificatePEM(testhost.Must(emulator.NewAuthority())(t).Certificate)))
+		testhost.Write(t, "other-ca.crt", string(emulator.CertificatePEM(testhost.Must(emulator.NewAuthority())(t).Certificate)))
 		for _, c := range []struct {
 			kubeconfig, doctor, want string
 			code                     int
@@ -89,7 +89,7 @@ func TestDoctorAgreesWithKubeletOnConfigs(t *testing.T) {
 			{"cluster", "args:", "unheardOf: 1\n  args:"},
 			{"cluster", "defaultCacheDuration: 10m0s", ""},
 		} {
-			write(l.T, "providers.yaml", strings.Replace(good, c.old, c.new, 1))
+			testhost.Write(l.T, "providers.yaml", strings.Replace(good, c.old, c.new, 1))
 			command := l.kubelet(c.tools, flags...)
 			verdict, code := l.try("arclogin", "doctor", "--image-config=providers.yaml", "--image-bin-dir=providers", "--kubelet-version", l.run(command[0], "--version"))
 			if code == 0 {

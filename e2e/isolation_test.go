@@ -66,7 +66,7 @@ func isolated(t *testing.T, need needs, body func(*testing.T)) {
 	release := testhost.Must(cmd.StdinPipe())(t)
 	testhost.Check(t, cmd.Start())
 	for _, dir := range cgroups {
-		write(t, dir+"/cgroup.procs", strconv.Itoa(cmd.Process.Pid))
+		testhost.Write(t, dir+"/cgroup.procs", strconv.Itoa(cmd.Process.Pid))
 	}
 	testhost.Check(t, release.Close())
 	err := cmd.Wait()
@@ -105,7 +105,7 @@ func ownCgroups(t *testing.T) (dirs []string) {
 		t.Cleanup(func() { removeCgroup(t, dir) })
 		if h.controllers == "cpuset" { // an empty one takes no process
 			for _, file := range []string{"/cpuset.cpus", "/cpuset.mems"} {
-				write(t, dir+file, read(t, parent+file))
+				testhost.Write(t, dir+file, read(t, parent+file))
 			}
 		}
 		dirs = append(dirs, dir)
@@ -145,7 +145,7 @@ func furnish(t *testing.T, need needs) {
 	covers := t.TempDir()
 	cover := func(path, content string) {
 		standIn := filepath.Join(covers, filepath.Base(path))
-		write(t, standIn, content)
+		testhost.Write(t, standIn, content)
 		mount(standIn, path, "", unix.MS_BIND, "")
 	}
 	cover("/etc/hosts", fmt.Sprintf("127.0.0.1 localhost login.microsoftonline.com %s\n%s %s\n", registryHost, nodeIP, nodeName))
@@ -194,10 +194,4 @@ func furnish(t *testing.T, need needs) {
 func read(t *testing.T, path string) string {
 	t.Helper()
 	return string(testhost.Must(os.ReadFile(path))(t))
-}
-
-func write(t *testing.T, path, content string) {
-	t.Helper()
-	testhost.Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	testhost.Check(t, os.WriteFile(path, []byte(content), 0o644))
 }

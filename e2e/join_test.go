@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/arclogin/arclogin/internal/emulator"
+	"github.com/arclogin/arclogin/internal/testhost"
 )
 
 // onNode runs body with a control plane and a container runtime, ready for a kubelet.
@@ -27,7 +28,7 @@ func TestNodeJoinsByBootstrap(t *testing.T) {
 		l.startControllers()
 		l.grant("bootstrap.yaml")
 		// A node that is moving over from a bootstrap token.
-		write(l.T, "node.conf", kubeconfigWith("{token: abcdef.0123456789abcdef}"))
+		testhost.Write(l.T, "node.conf", kubeconfigWith("{token: abcdef.0123456789abcdef}"))
 		l.run("arclogin", "kubeconfig", "--from", "node.conf", "--out", "node.conf")
 		l.start("kubelet", l.kubelet("cluster", "--bootstrap-kubeconfig="+labDir+"/node.conf", "--kubeconfig="+labDir+"/kubelet.conf")...)
 		l.awaitReady()
@@ -54,7 +55,7 @@ func TestNodeNameConfinesTheNode(t *testing.T) {
 		l.start("kubelet", l.kubelet("cluster", "--kubeconfig=node.conf")...)
 		l.awaitReady()
 
-		write(l.T, "other.yaml", "apiVersion: v1\nkind: Node\nmetadata: {name: edge-02}")
+		testhost.Write(l.T, "other.yaml", "apiVersion: v1\nkind: Node\nmetadata: {name: edge-02}")
 		l.run(admin("create", "-f", "other.yaml")...)
 		l.run(kubectl("node.conf", "annotate", "node", nodeName, "touched=yes")...)
 		output, _ := l.try(kubectl("node.conf", "annotate", "node", "edge-02", "touched=yes")...)

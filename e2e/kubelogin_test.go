@@ -19,7 +19,7 @@ func TestSameResultAsKubelogin(t *testing.T) {
 	isolated(t, noKubelet, func(t *testing.T) {
 		l := newLab(t, emulator.Options{})
 		for name, content := range testhost.Must(l.azure.ApplicationFiles(l.ca))(t) {
-			write(t, name, string(content))
+			testhost.Write(t, name, string(content))
 		}
 		// Without both, kubelogin would dial the VM metadata address.
 		l.env = append(l.env, "IDENTITY_ENDPOINT=http://localhost:40342/metadata/identity/oauth2/token", "IMDS_ENDPOINT=http://localhost:40342")

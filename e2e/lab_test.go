@@ -32,7 +32,7 @@ type lab struct {
 
 func newLab(t *testing.T, options emulator.Options) *lab {
 	l := &lab{T: t, crashed: make(chan string, 16), ca: testhost.Must(emulator.NewAuthority())(t)}
-	write(t, labDir+"/ca.crt", string(emulator.CertificatePEM(l.ca.Certificate)))
+	testhost.Write(t, labDir+"/ca.crt", string(emulator.CertificatePEM(l.ca.Certificate)))
 	t.Chdir(labDir)
 
 	options.KeyDir = sandbox.KeyDir

@@ -21,7 +21,7 @@ var manifests, _ = filepath.Abs("../docs/rbac")
 // grant applies one of the documented manifests.
 func (l *lab) grant(manifest string) {
 	filled := strings.NewReplacer("OBJECT_ID", objectID, "NODE_NAME", nodeName).Replace(read(l.T, filepath.Join(manifests, manifest)))
-	write(l.T, manifest, filled)
+	testhost.Write(l.T, manifest, filled)
 	l.run(admin("apply", "-f", manifest)...)
 }
 
@@ -32,10 +32,10 @@ func (l *lab) writeKubeconfig(flags ...string) {
 
 // startRuntime starts containerd. Its sandbox image is local, so that it pulls nothing by itself.
 func (l *lab) startRuntime() {
-	write(l.T, "certs.d/"+registryHost+"/ca.crt", read(l.T, "ca.crt"))
+	testhost.Write(l.T, "certs.d/"+registryHost+"/ca.crt", read(l.T, "ca.crt"))
 	// Pods here use the host's network, but a node without a CNI config is never Ready.
-	write(l.T, "cni/lab.conflist", `{"cniVersion": "0.3.1", "name": "lab", "plugins": [{"type": "loopback"}]}`)
-	write(l.T, "containerd.toml", fmt.Sprintf(`version = 2
+	testhost.Write(l.T, "cni/lab.conflist", `{"cniVersion": "0.3.1", "name": "lab", "plugins": [{"type": "loopback"}]}`)
+	testhost.Write(l.T, "containerd.toml", fmt.Sprintf(`version = 2
 disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs", "io.containerd.snapshotter.v1.btrfs",
   "io.containerd.snapshotter.v1.devmapper", "io.containerd.snapshotter.v1.zfs"]
 [plugins."io.containerd.grpc.v1.cri"]
@@ -49,7 +49,7 @@ registry.config_path = "%[1]s/certs.d"
 `, labDir))
 	l.start("containerd", "containerd", "--config", "containerd.toml")
 	layer, config := l.busyboxImage("sandbox")
-	write(l.T, "sandbox.tar", l.tar(map[string]string{
+	testhost.Write(l.T, "sandbox.tar", l.tar(map[string]string{
 		"layer.tar": layer, "config.json": config,
 		"manifest.json": `[{"Config": "config.json", "Layers": ["layer.tar"], "RepoTags": ["localhost/sandbox:lab"]}]`,
 	}))
@@ -78,7 +78,7 @@ func (l *lab) tar(files map[string]string) string {
 
 // kubelet returns the command line of the kubelet in a directory of tools.
 func (l *lab) kubelet(tools string, flags ...string) []string {
-	write(l.T, "kubelet.yaml", `
+	testhost.Write(l.T, "kubelet.yaml", `
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 nodeLeaseDurationSeconds: 4 # a request every second

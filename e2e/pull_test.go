@@ -29,7 +29,7 @@ func registryOptions() emulator.Options {
 
 // startRegistry starts a real registry with an image in each repository.
 func (l *lab) startRegistry(repositories ...string) {
-	write(l.T, "registry.yaml", "version: 0.1\nhttp: {addr: '127.0.0.1:5000'}\nstorage: {filesystem: {rootdirectory: registry}}")
+	testhost.Write(l.T, "registry.yaml", "version: 0.1\nhttp: {addr: '127.0.0.1:5000'}\nstorage: {filesystem: {rootdirectory: registry}}")
 	l.start("registry", "docker-registry", "serve", "registry.yaml")
 	l.awaitLog("registry", "listening on")
 	send := func(method, target, kind, body string) (location string) {
@@ -69,7 +69,7 @@ func (l *lab) providerFlags(tools string, flags ...string) []string {
 // runPod creates a pod with no pull secret, and waits for its status to show want.
 func (l *lab) runPod(name, repository, serviceAccount, want string) {
 	l.Helper()
-	write(l.T, "pod.yaml", fmt.Sprintf(`apiVersion: v1
+	testhost.Write(l.T, "pod.yaml", fmt.Sprintf(`apiVersion: v1
 kind: Pod
 metadata: {name: %s}
 spec: {nodeName: %s, hostNetwork: true, dnsPolicy: Default, enableServiceLinks: false, serviceAccountName: %q,

@@ -141,7 +141,7 @@ func TestInstallPage(t *testing.T) {
 	})
 	inRoot := strings.NewReplacer(" /etc/", " etc/", " /usr/", " usr/", "dpkg ", `dpkg --root="$PWD" --log=/dev/null `).Replace
 	run := func(host, script string) string {
-		testhost.Check(t, os.WriteFile(root+"/script", []byte(inRoot(script)), 0o644))
+		testhost.Write(t, root+"/script", inRoot(script))
 		return shell(t, root, `PATH=$PWD/usr/bin:$PATH "$EMULATOR" run --host `+host+` -- sh -e script`)
 	}
 	shell(t, root, emptyDpkgRoot+`cp "$DIST"/*.deb "$DIST/SHA256SUMS" .`)

@@ -42,16 +42,12 @@ func TestWindowsUnderWine(t *testing.T) {
 	arclogin := func(args string) string {
 		return shell(t, dir, `wine 'C:\k\arclogin.exe' `+args+` </dev/null >out 2>&1 || echo "exit code $?" >>out; cat out`)
 	}
-	create := func(path, content string) {
-		testhost.Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-		testhost.Check(t, os.WriteFile(path, []byte(content), 0o644))
-	}
 	objectID := emulator.SystemIdentity.ObjectID
 
 	expect(t, arclogin(""), "exit code 3", "the machine environment in the registry: no Arc variables", "not Azure's")
 
 	// The SDK looks for the agent's program elsewhere, and would have gone to the VM address.
-	create(drive+"/Program Files/AzureConnectedMachineAgent/himds.exe", "")
+	testhost.Write(t, drive+"/Program Files/AzureConnectedMachineAgent/himds.exe", "")
 	expect(t, arclogin("--timeout 500ms"), "exit code 4", "Start-Service himds")
 
 	keys := drive + "/ProgramData/AzureConnectedMachineAgent/Tokens"
@@ -62,7 +58,7 @@ func TestWindowsUnderWine(t *testing.T) {
 	expect(t, arclogin("doctor"), "No check failed")
 
 	ca := testhost.Must(emulator.NewAuthority())(t)
-	create(drive+"/k/ca.crt", string(emulator.CertificatePEM(ca.Certificate)))
+	testhost.Write(t, drive+"/k/ca.crt", string(emulator.CertificatePEM(ca.Certificate)))
 	for _, args := range []string{`--server https://api.example --certificate-authority 'C:\k\ca.crt'`, `--from 'C:\k\node.conf' --node-name win-1`} {
 		arclogin(`kubeconfig --out 'C:\k\node.conf' ` + args)
 	}
@@ -74,13 +70,13 @@ func TestWindowsUnderWine(t *testing.T) {
 	agent = testhost.Must(azure.ServeAgent("127.0.0.1:0"))(t)
 	const machineEnvironment = `'HKLM\SYSTEM\CurrentControlSet\Control\Session Manager\Environment' /v IMDS_ENDPOINT /f`
 	shell(t, dir, "wine reg add "+machineEnvironment+" /d http://"+agent.Address)
-	create(drive+"/k/service.bat", strings.Join([]string{"@set IMDS_ENDPOINT=", "@set ProgramData=", `@C:\k\arclogin.exe -v -o claims`, ""}, "\r\n"))
+	testhost.Write(t, drive+"/k/service.bat", strings.Join([]string{"@set IMDS_ENDPOINT=", "@set ProgramData=", `@C:\k\arclogin.exe -v -o claims`, ""}, "\r\n"))
 	expect(t, shell(t, dir, `wine cmd /c 'C:\k\service.bat' </dev/null >out 2>&1; cat out`), objectID, "from IMDS_ENDPOINT in the machine environment in the registry")
 	shell(t, dir, "wine reg delete "+machineEnvironment)
 
 	// Wine builds its SMBIOS table from this file, which is the sandbox's own. The name is Wine's, not Linux's.
-	create("/sys/class/dmi/id/chassis_tag", "7783-7084-3265-9085-8269-3286-77\n")
-	create(drive+"/ProgramData/AzureConnectedMachineAgent/Config/agentconfig.json", `{"resourceName": ""}`)
+	testhost.Write(t, "/sys/class/dmi/id/chassis_tag", "7783-7084-3265-9085-8269-3286-77\n")
+	testhost.Write(t, drive+"/ProgramData/AzureConnectedMachineAgent/Config/agentconfig.json", `{"resourceName": ""}`)
 	vm := testhost.Must(azure.ServeVM("127.0.0.1:0"))(t)
 	t.Setenv("ARCLOGIN_VM_ENDPOINT", "http://"+vm.Address)
 	expect(t, arclogin("-v -o claims --vm-endpoint http://"+vm.Address), objectID, "from Azure's mark in the firmware")

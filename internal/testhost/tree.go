@@ -26,6 +26,13 @@ func Tree(t testing.TB, files map[string]string) string {
 	return root
 }
 
+// Write writes a file, and any directories above it.
+func Write(t testing.TB, path, content string) {
+	t.Helper()
+	Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	Check(t, os.WriteFile(path, []byte(content), 0o644))
+}
+
 // Getenv returns an environment that holds only the NAME=value entries given.
 func Getenv(entries ...string) func(string) string {
 	return func(name string) string {
