@@ -1,0 +1,23 @@
+# Pulls from Azure Container Registry for kubelet 1.29 on windows. Start kubelet with:
+#   --image-credential-provider-config=C:\k\credential-providers.yaml
+#   --image-credential-provider-bin-dir=C:\k\credential-providers
+# kubelet does not start unless both this file and C:\k\credential-providers\arclogin.exe exist.
+# From this version the DisableKubeletCloudCredentialProviders gate is on, which turns off
+# kubelet's built-in ACR support. Leave it on: this provider takes over.
+apiVersion: kubelet.config.k8s.io/v1
+kind: CredentialProviderConfig
+providers:
+- apiVersion: credentialprovider.kubelet.k8s.io/v1
+  args:
+  - acr
+  defaultCacheDuration: 10m0s
+  matchImages:
+  - '*.azurecr.io'
+  - '*.*.geo.azurecr.io'
+  - '*.azurecr.cn'
+  - '*.*.geo.azurecr.cn'
+  - '*.azurecr.us'
+  - '*.*.geo.azurecr.us'
+  - '*.azurecr.de'
+  - '*.*.geo.azurecr.de'
+  name: arclogin.exe
