@@ -20,6 +20,8 @@ type services struct {
 	agentAddress string
 	agentDelay   time.Duration
 	cloud        bool
+	cloudAddress string
+	stateDir     string
 	logFile      string
 
 	// environment tells a client where the services are.
@@ -28,8 +30,9 @@ type services struct {
 }
 
 func addServiceFlags(set *pflag.FlagSet) *services {
-	s := &services{agentAddress: emulator.AgentAddress}
+	s := &services{agentAddress: emulator.AgentAddress, cloudAddress: anyPort}
 	set.StringSliceVar(&s.faults, "fault", nil, "fail in this way, always or the first few times: `NAME[:TIMES]`")
+	set.DurationVar(&s.options.Slowness, "slowness", 20*time.Second, "how long the slow faults hold a reply back")
 	set.DurationVar(&s.agentDelay, "agent-delay", 0, "start the agent this late")
 	set.DurationVar(&s.options.TokenLife, "token-life", 24*time.Hour, "how long tokens last")
 	set.DurationVar(&s.options.ClockError, "clock-error", 0, "how far this machine's clock is ahead of the issuer's; may be negative")
@@ -63,6 +66,11 @@ func (s *services) start(plan *emulator.Plan) error {
 		s.options.Log = file // left open: a request may be logged until the process ends
 	}
 	s.options.Faults = plan.Strikes
+	keys, err := s.keys()
+	if err != nil {
+		return err
+	}
+	s.options.SigningKey = keys.Signing
 	e, err := emulator.New(s.options)
 	if err != nil {
 		return err
@@ -78,7 +86,7 @@ func (s *services) start(plan *emulator.Plan) error {
 		vm.Close()
 	}
 	if s.cloud {
-		if err := s.startCloud(e, dir); err != nil {
+		if err := s.startCloud(e, keys.Authority, dir); err != nil {
 			return err
 		}
 	}
@@ -97,12 +105,15 @@ func (s *services) start(plan *emulator.Plan) error {
 	return nil
 }
 
-func (s *services) startCloud(e *emulator.Emulator, dir string) error {
-	ca, err := emulator.NewAuthority()
-	if err != nil {
-		return err
+func (s *services) keys() (emulator.Keys, error) {
+	if s.stateDir == "" {
+		return emulator.NewKeys()
 	}
-	cloud, err := e.ServeCloud(anyPort, ca)
+	return emulator.KeptKeys(s.stateDir)
+}
+
+func (s *services) startCloud(e *emulator.Emulator, ca *emulator.Authority, dir string) error {
+	cloud, err := e.ServeCloud(s.cloudAddress, ca)
 	if err != nil {
 		return err
 	}

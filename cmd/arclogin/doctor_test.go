@@ -16,6 +16,8 @@ import (
 var diagnoses = map[emulator.Fault]string{
 	emulator.Stopped:            "agent 4 systemctl start himdsd",
 	emulator.Silent:             "agent 4 restart it if it is stuck",
+	emulator.Slow:               "token 4 restart it",
+	emulator.OneAtATime:         "token 4 restart it",
 	emulator.Unavailable:        "agent 4 azcmagent show",
 	emulator.Throttled:          "agent 4 journalctl -u himdsd",
 	emulator.FailAfterKey:       "token 4 azcmagent show",
@@ -37,6 +39,7 @@ var diagnoses = map[emulator.Fault]string{
 	emulator.OldAgent:           "token 7 upgrade the Arc agent",
 
 	emulator.VMStopped:    "agent 4 host networking",
+	emulator.VMSlow:       "agent 4 host networking",
 	emulator.VMNotFound:   "agent 4 try again later",
 	emulator.VMGone:       "agent 4 try again later",
 	emulator.VMThrottled:  "agent 4 try again later",
@@ -45,6 +48,7 @@ var diagnoses = map[emulator.Fault]string{
 	emulator.VMAmbiguous:  "token 6 --client-id",
 
 	emulator.ACRUnavailable:       "registry 4 try again later",
+	emulator.ACRSlow:              "registry 4 HTTPS_PROXY",
 	emulator.ACRThrottled:         "registry 4 try again later",
 	emulator.ACRFirewall:          "registry 8 az acr network-rule add",
 	emulator.ACRRefused:           "registry 8 \naz role assignment create --role=AcrPull --assignee-object-id=" + emulator.SystemIdentity.ObjectID,
@@ -53,6 +57,7 @@ var diagnoses = map[emulator.Fault]string{
 	emulator.ACREmptyToken:        "registry 7 other than the registry",
 	emulator.ACRFutureCertificate: "registry 7 this machine's clock",
 	emulator.EntraUnavailable:     "token 4 try again later",
+	emulator.EntraSlow:            "token 4 HTTPS_PROXY",
 }
 
 // withApplication writes a kubeconfig whose stanza signs in to Entra, and runs its arguments.
@@ -61,9 +66,9 @@ current-context: c
 contexts: [{name: c, context: {cluster: c, user: u}}]
 clusters: [{name: c, cluster: {server: "https://127.0.0.1:9"}}]
 users: [{name: u, user: {exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: "$0",
-  args: [-l, spn, --client-id, %s, -t, %s, --client-secret, s], env: [{name: HTTPS_PROXY, value: "$HTTPS_PROXY"}]}}}]
+  args: [-l, spn, --client-id, %s, -t, %s, --client-secret, %s], env: [{name: HTTPS_PROXY, value: "$HTTPS_PROXY"}]}}}]
 END
-exec "$0" "$@" --kubeconfig kubeconfig`, emulator.Application.ClientID, emulator.TenantID)
+exec "$0" "$@" --kubeconfig kubeconfig`, emulator.Application.ClientID, emulator.TenantID, emulator.ClientSecret)
 
 func TestEachFaultGivesOneFailure(t *testing.T) {
 	for _, fault := range emulator.Faults() {
@@ -83,7 +88,9 @@ func TestEachFaultGivesOneFailure(t *testing.T) {
 				doctor = append(doctor, "--source=vm")
 			case fault == emulator.OldAgent:
 				doctor = append(doctor, "--client-id", emulator.UserIdentity.ClientID)
-			case fault == emulator.EntraUnavailable:
+			case fault == emulator.OneAtATime:
+				host = slices.Insert(host, 1, "--fault", string(emulator.Slow))
+			case strings.HasPrefix(string(fault), "entra-"):
 				host = append(host, "sh", "-c", withApplication)
 			}
 			cmd := exec.Command(testhost.Binary("arc-emulator"), slices.Concat(host, doctor)...)

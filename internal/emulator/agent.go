@@ -19,18 +19,31 @@ const (
 	KeyMark = "emulated-key-"
 
 	tokenRoute = "GET /metadata/identity/oauth2/token"
+
+	// notEnrolled follows what users report of the real agent, where the cause comes late in a long text.
+	notEnrolled = "Service not available, possibly because the machine is not connected to Azure or the config file is missing. " +
+		"Error: missing required agent config properties. Current agent config: {Subscriptionid: Resourcegroup: Resourcename: " +
+		"Tenantid: Location: VMID: VMUUID: CertificateThumbprint: Clientid: Cloud:} " +
+		"(config file location: /var/opt/azcmagent/agentconfig.json). Connection status: Disconnected."
 )
 
 // agent is one run of the Arc agent. A restart forgets the keys.
 type agent struct {
 	*Emulator
-	keyFiles sync.Map // by key
+	machine  Identity
+	keyFiles sync.Map      // by key
+	busy     chan struct{} // full while a request has the agent to itself
 }
 
-// ServeAgent starts the Arc agent.
+// ServeAgent starts the Arc agent of the machine that is SystemIdentity.
 func (e *Emulator) ServeAgent(address string) (*Server, error) {
+	return e.ServeAgentOf(SystemIdentity, address)
+}
+
+// ServeAgentOf starts the Arc agent of any machine in the tenant.
+func (e *Emulator) ServeAgentOf(machine Identity, address string) (*Server, error) {
 	mux := http.NewServeMux()
-	mux.HandleFunc(tokenRoute, (&agent{Emulator: e}).token)
+	mux.HandleFunc(tokenRoute, (&agent{Emulator: e, machine: machine, busy: make(chan struct{}, 1)}).token)
 	return serve(address, &http.Server{
 		Handler: e.logged(Agent, mux.ServeHTTP),
 		ConnState: func(_ net.Conn, state http.ConnState) {
@@ -42,6 +55,14 @@ func (e *Emulator) ServeAgent(address string) (*Server, error) {
 }
 
 func (a *agent) token(w http.ResponseWriter, r *http.Request) {
+	if a.strikes(OneAtATime, r) {
+		select {
+		case a.busy <- struct{}{}:
+			defer func() { <-a.busy }()
+		case <-r.Context().Done():
+			return
+		}
+	}
 	query := r.URL.Query()
 	key, keyed := strings.CutPrefix(r.Header.Get("Authorization"), "Basic ")
 	switch {
@@ -51,6 +72,8 @@ func (a *agent) token(w http.ResponseWriter, r *http.Request) {
 		writeOAuthError(w, http.StatusBadRequest, "invalid_request", "The api-version is not supported")
 	case query.Get("resource") == "":
 		writeOAuthError(w, http.StatusBadRequest, "invalid_request", "The resource is required")
+	case unknownParameter(query) != "":
+		writeOAuthError(w, http.StatusBadRequest, "invalid_request", "Unknown parameter "+unknownParameter(query))
 	case keyed:
 		a.redeem(w, r, key)
 	default:
@@ -63,7 +86,9 @@ func (a *agent) greet(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case a.strikes(Silent, r):
 		<-r.Context().Done()
-	case a.strikes(Unavailable, r), a.strikes(NotEnrolled, r):
+	case a.strikes(NotEnrolled, r):
+		writeOAuthError(w, http.StatusServiceUnavailable, "service_unavailable", notEnrolled)
+	case a.strikes(Unavailable, r):
 		writeOAuthError(w, http.StatusServiceUnavailable, "service_unavailable", "The service is not ready")
 	case a.strikes(Throttled, r):
 		w.Header().Set("Retry-After", "1")
@@ -73,7 +98,7 @@ func (a *agent) greet(w http.ResponseWriter, r *http.Request) {
 	case a.strikes(HTML, r):
 		_, _ = io.WriteString(w, "<!DOCTYPE html><title>It works</title>")
 	case a.strikes(NoChallenge, r):
-		writeJSON(w, http.StatusOK, a.managedReply(SystemIdentity, r.URL.Query().Get("resource")))
+		writeJSON(w, http.StatusOK, a.managedReply(a.machine, r.URL.Query().Get("resource")))
 	default:
 		a.challenge(w, r)
 	}
@@ -113,9 +138,9 @@ func (a *agent) spend(key string) bool {
 
 // redeem answers the second request of a handshake.
 func (a *agent) redeem(w http.ResponseWriter, r *http.Request, key string) {
-	who, parameter, known := selected(r.URL.Query())
+	who, parameter, known := selected(a.machine, r.URL.Query())
 	if a.strikes(OldAgent, r) {
-		who, parameter, known = SystemIdentity, "", true
+		who, parameter, known = a.machine, "", true
 	}
 	switch {
 	case !a.spend(key), a.strikes(ForgetKey, r):
@@ -131,6 +156,7 @@ func (a *agent) redeem(w http.ResponseWriter, r *http.Request, key string) {
 	case !known:
 		writeOAuthError(w, http.StatusNotFound, "identity_not_found", "No such identity is assigned to this machine")
 	default:
+		a.linger(Slow, r)
 		reply := a.managedReply(who, r.URL.Query().Get("resource"))
 		if parameter != "" {
 			reply[parameter] = r.URL.Query().Get(parameter)

@@ -19,7 +19,7 @@ type Authority struct {
 	Key         crypto.Signer
 }
 
-// NewAuthority makes a CA that is valid for a few days either side of now.
+// NewAuthority makes a CA that is valid from a week ago, and for long enough to be kept.
 func NewAuthority() (*Authority, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -27,7 +27,7 @@ func NewAuthority() (*Authority, error) {
 	}
 	template := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: "arc-emulator CA " + rand.Text()[:6]},
-		NotBefore: time.Now().AddDate(0, 0, -7), NotAfter: time.Now().AddDate(0, 0, 7),
+		NotBefore: time.Now().AddDate(0, 0, -7), NotAfter: time.Now().AddDate(10, 0, 0),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)

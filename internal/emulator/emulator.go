@@ -4,7 +4,6 @@ package emulator
 
 import (
 	"cmp"
-	"crypto/rand"
 	"crypto/rsa"
 	"encoding/json"
 	"errors"
@@ -41,6 +40,10 @@ type Options struct {
 	TokenLife time.Duration
 	// ClockError is how far this machine's clock is ahead of the token issuer's.
 	ClockError time.Duration
+	// Slowness is how long the slow faults hold a reply back: 20 seconds by default.
+	Slowness time.Duration
+	// SigningKey signs the tokens. The default is a fresh one.
+	SigningKey *rsa.PrivateKey
 	// Faults reports whether a fault strikes a request, which is nil during a TLS handshake.
 	Faults func(Fault, *http.Request) bool
 	// Log gets a line for each connection to the agent and each request.
@@ -65,12 +68,16 @@ type Emulator struct {
 	requests map[Service]int
 }
 
-// New makes an Emulator with a fresh signing key.
+// New makes an Emulator that serves nothing yet.
 func New(options Options) (*Emulator, error) {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	if err != nil {
-		return nil, err
+	key := options.SigningKey
+	if key == nil {
+		var err error
+		if key, err = newSigningKey(); err != nil {
+			return nil, err
+		}
 	}
+	options.Slowness = cmp.Or(options.Slowness, 20*time.Second)
 	options.TokenLife = cmp.Or(options.TokenLife, 24*time.Hour)
 	options.KeyPrefix = cmp.Or(options.KeyPrefix, options.KeyDir+"/")
 	options.FederatedKey = cmp.Or(options.FederatedKey, &key.PublicKey)
@@ -92,6 +99,18 @@ func (e *Emulator) Requests(service Service) int {
 
 func (e *Emulator) strikes(fault Fault, r *http.Request) bool {
 	return e.options.Faults != nil && e.options.Faults(fault, r)
+}
+
+// linger holds a reply back if fault strikes, and drops the request if its client leaves meanwhile.
+func (e *Emulator) linger(fault Fault, r *http.Request) {
+	if !e.strikes(fault, r) {
+		return
+	}
+	select {
+	case <-time.After(e.options.Slowness):
+	case <-r.Context().Done():
+		panic(http.ErrAbortHandler)
+	}
 }
 
 func (e *Emulator) log(line string) {

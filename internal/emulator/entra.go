@@ -70,6 +70,7 @@ func (e *Emulator) signIn(w http.ResponseWriter, r *http.Request, ca *Authority)
 		// The real one repeats no secret. This one does, so that tests see it kept off stderr.
 		writeOAuthError(w, http.StatusUnauthorized, "invalid_client", "AADSTS7000215: Invalid proof "+r.PostFormValue("client_secret")+r.PostFormValue("client_assertion"))
 	default:
+		e.linger(EntraSlow, r)
 		token := e.accessToken(Application, audience)
 		writeJSON(w, http.StatusOK, struct {
 			Type      string `json:"token_type"`

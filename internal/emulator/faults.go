@@ -17,6 +17,8 @@ type Fault string
 const (
 	Stopped            Fault = "stopped"
 	Silent             Fault = "silent"
+	Slow               Fault = "slow"
+	OneAtATime         Fault = "one-at-a-time"
 	Unavailable        Fault = "unavailable"
 	Throttled          Fault = "throttled"
 	FailAfterKey       Fault = "fail-after-key"
@@ -38,6 +40,7 @@ const (
 	OldAgent           Fault = "old-agent"
 
 	VMStopped    Fault = "vm-stopped"
+	VMSlow       Fault = "vm-slow"
 	VMNotFound   Fault = "vm-404"
 	VMGone       Fault = "vm-410"
 	VMThrottled  Fault = "vm-429"
@@ -46,6 +49,7 @@ const (
 	VMAmbiguous  Fault = "vm-ambiguous"
 
 	ACRUnavailable       Fault = "acr-unavailable"
+	ACRSlow              Fault = "acr-slow"
 	ACRThrottled         Fault = "acr-throttled"
 	ACRFirewall          Fault = "acr-firewall"
 	ACRRefused           Fault = "acr-refused"
@@ -54,11 +58,14 @@ const (
 	ACREmptyToken        Fault = "acr-empty-token"
 	ACRFutureCertificate Fault = "acr-future-certificate"
 	EntraUnavailable     Fault = "entra-unavailable"
+	EntraSlow            Fault = "entra-slow"
 )
 
 var descriptions = map[Fault]string{
 	Stopped:            "the agent is not listening",
 	Silent:             "the agent accepts a request and never answers",
+	Slow:               "the agent takes --slowness to answer the second request",
+	OneAtATime:         "the agent serves one request while the others queue; use it with slow",
 	Unavailable:        "the agent answers 503, as at start-up",
 	Throttled:          "the agent answers 429 with Retry-After: 1",
 	FailAfterKey:       "the agent spends the key, then answers 500",
@@ -80,6 +87,7 @@ var descriptions = map[Fault]string{
 	OldAgent:           "the agent predates user-assigned identities and ignores the selector",
 
 	VMStopped:    "the VM service is not listening",
+	VMSlow:       "the VM service takes --slowness to answer",
 	VMNotFound:   "the VM service answers 404, as during an update",
 	VMGone:       "the VM service answers 410, as during an update",
 	VMThrottled:  "the VM service answers 429",
@@ -88,6 +96,7 @@ var descriptions = map[Fault]string{
 	VMAmbiguous:  "the VM has several user-assigned identities and no system-assigned one",
 
 	ACRUnavailable:       "the registry answers 503",
+	ACRSlow:              "the registry takes --slowness to answer the exchange",
 	ACRThrottled:         "the registry answers 429 with Retry-After: 1",
 	ACRFirewall:          "the registry's firewall shuts this machine out",
 	ACRRefused:           "the registry refuses the token, and repeats it in its error",
@@ -96,6 +105,7 @@ var descriptions = map[Fault]string{
 	ACREmptyToken:        "the refresh token is empty",
 	ACRFutureCertificate: "the certificate is not yet valid, as if this machine's clock were behind",
 	EntraUnavailable:     "Entra answers 503",
+	EntraSlow:            "Entra takes --slowness to answer the sign-in",
 }
 
 // Faults lists every fault by name.

@@ -1,9 +1,9 @@
 package emulator
 
 import (
-	"net/url"
+	"crypto/rand"
+	"crypto/rsa"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -16,36 +16,21 @@ const (
 	keyID     = "emulator"
 )
 
-// Identity is a principal of the tenant.
-type Identity struct{ ObjectID, ClientID, ResourceID string }
-
-// The tenant's principals.
-var (
-	SystemIdentity = Identity{
-		ObjectID: "11111111-0000-4000-8000-0000000000aa",
-		ClientID: "11111111-0000-4000-8000-0000000000cc",
-	}
-	UserIdentity = Identity{
-		ObjectID:   "22222222-0000-4000-8000-0000000000aa",
-		ClientID:   "22222222-0000-4000-8000-0000000000cc",
-		ResourceID: "/subscriptions/0/resourceGroups/edge/providers/Microsoft.ManagedIdentity/userAssignedIdentities/nodes",
-	}
-	Application = Identity{
-		ObjectID: "33333333-0000-4000-8000-0000000000aa",
-		ClientID: "33333333-0000-4000-8000-0000000000cc",
-	}
-)
-
 // tokenClaims serves every kind of token here; each leaves some claims out.
 type tokenClaims struct {
 	jwt.RegisteredClaims
-	ObjectID string `json:"oid,omitempty"`
-	ClientID string `json:"appid,omitempty"`
-	Tenant   string `json:"tid,omitempty"`
+	ObjectID   string   `json:"oid,omitempty"`
+	ClientID   string   `json:"appid,omitempty"`
+	Tenant     string   `json:"tid,omitempty"`
+	ResourceID string   `json:"xms_mirid,omitempty"`
+	Groups     []string `json:"groups,omitempty"`
+	Roles      []string `json:"roles,omitempty"`
 	// GrantType and Pull are a registry's.
 	GrantType string   `json:"grant_type,omitempty"`
 	Pull      []string `json:"pull,omitempty"`
 }
+
+func newSigningKey() (*rsa.PrivateKey, error) { return rsa.GenerateKey(rand.Reader, 2048) }
 
 func (e *Emulator) issuerNow() time.Time { return time.Now().Add(-e.options.ClockError) }
 
@@ -62,10 +47,7 @@ func (e *Emulator) sign(claims tokenClaims, audience string, life time.Duration)
 	return issued{signed, claims.NotBefore.Time, claims.ExpiresAt.Time}
 }
 
-type grant struct {
-	who      Identity
-	audience string
-}
+type grant struct{ objectID, audience string }
 
 type issued struct {
 	token              string
@@ -76,13 +58,14 @@ type issued struct {
 func (e *Emulator) accessToken(who Identity, audience string) issued {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	token := e.tokens[grant{who, audience}]
+	token := e.tokens[grant{who.ObjectID, audience}]
 	if token.expires.Sub(e.issuerNow()) < e.options.TokenLife/2 {
 		token = e.sign(tokenClaims{
 			RegisteredClaims: jwt.RegisteredClaims{Issuer: IssuerURL, Subject: who.ObjectID},
 			ObjectID:         who.ObjectID, ClientID: who.ClientID, Tenant: TenantID,
+			ResourceID: who.ResourceID, Groups: who.Groups, Roles: who.Roles,
 		}, audience, e.options.TokenLife)
-		e.tokens[grant{who, audience}] = token
+		e.tokens[grant{who.ObjectID, audience}] = token
 	}
 	return token
 }
@@ -99,15 +82,4 @@ func (e *Emulator) managedReply(who Identity, resource string) map[string]string
 		"resource":      resource,
 		"token_type":    "Bearer",
 	}
-}
-
-// selected returns the identity that a query asks for, and the parameter that named it.
-// The system identity cannot be named.
-func selected(query url.Values) (who Identity, parameter string, known bool) {
-	for parameter, id := range map[string]string{"client_id": UserIdentity.ClientID, "object_id": UserIdentity.ObjectID, "msi_res_id": UserIdentity.ResourceID} {
-		if query.Has(parameter) {
-			return UserIdentity, parameter, strings.EqualFold(query.Get(parameter), id)
-		}
-	}
-	return SystemIdentity, "", true
 }

@@ -50,6 +50,7 @@ func (e *Emulator) exchange(w http.ResponseWriter, r *http.Request) {
 	case e.strikes(ACREmptyToken, r):
 		writeJSON(w, http.StatusOK, map[string]string{"refresh_token": ""})
 	default:
+		e.linger(ACRSlow, r)
 		refresh := e.sign(tokenClaims{ObjectID: who.ObjectID, GrantType: "refresh_token"}, r.Host, 3*time.Hour)
 		writeJSON(w, http.StatusOK, map[string]string{"refresh_token": refresh.token})
 	}

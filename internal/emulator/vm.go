@@ -54,12 +54,14 @@ func (v *vm) token(w http.ResponseWriter, r *http.Request) {
 	defer v.leave()
 
 	query := r.URL.Query()
-	who, parameter, known := selected(query)
+	who, parameter, known := selected(SystemIdentity, query)
 	switch {
 	case r.Header.Get("Metadata") != "true":
 		writeOAuthError(w, http.StatusBadRequest, "invalid_request", "Required metadata header not specified")
 	case query.Get("api-version") != "2018-02-01", query.Get("resource") == "":
 		writeOAuthError(w, http.StatusBadRequest, "invalid_request", "The api-version or the resource is not valid")
+	case unknownParameter(query) != "":
+		writeOAuthError(w, http.StatusBadRequest, "invalid_request", "Unknown parameter "+unknownParameter(query))
 	case v.strikes(VMNotFound, r):
 		http.NotFound(w, r)
 	case v.strikes(VMGone, r):
@@ -71,6 +73,7 @@ func (v *vm) token(w http.ResponseWriter, r *http.Request) {
 	case parameter == "" && v.strikes(VMAmbiguous, r):
 		writeOAuthError(w, http.StatusBadRequest, "invalid_request", "Multiple user assigned identities exist, please specify the clientId / resourceId of the identity in the token request")
 	default:
+		v.linger(VMSlow, r)
 		reply := v.managedReply(who, query.Get("resource"))
 		reply["client_id"] = who.ClientID
 		writeJSON(w, http.StatusOK, reply)
