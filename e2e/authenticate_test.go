@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/arclogin/arclogin/e2e/harness"
 	"github.com/arclogin/arclogin/internal/emulator"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
@@ -13,20 +14,20 @@ import (
 func TestKubectlIsAuthenticated(t *testing.T) {
 	isolated(t, noKubelet, func(t *testing.T) {
 		l := newLab(t, emulator.Options{})
-		l.startControlPlane()
+		l.StartControlPlane()
 		whoami := func(version, args string) (string, int) {
-			testhost.Write(t, "exec.conf", kubeconfigWith(fmt.Sprintf(
+			testhost.Write(t, "exec.conf", harness.KubeconfigWith(fmt.Sprintf(
 				"{exec: {apiVersion: client.authentication.k8s.io/%s, command: %q, args: [%s], interactiveMode: Never}}",
 				version, testhost.Binary("arclogin"), args)))
-			return l.try("env", "-i", testhost.Tool(t, "cluster/bin/kubectl"), "--kubeconfig=exec.conf", "auth", "whoami")
+			return l.Try("env", "-i", testhost.Tool(t, "cluster/bin/kubectl"), "--kubeconfig=exec.conf", "auth", "whoami")
 		}
 		for _, version := range []string{"v1", "v1beta1"} {
 			output, _ := whoami(version, "")
-			l.expect(output, "Username", objectID)
+			l.Expect(output, "Username", objectID)
 			t.Logf("%s:\n%s", version, output)
 		}
 		// The control: the server does look at the token.
 		output, _ := whoami("v1", "--server-id, another-cluster")
-		l.expect(output, "Unauthorized")
+		l.Expect(output, "Unauthorized")
 	})
 }

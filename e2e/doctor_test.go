@@ -16,8 +16,8 @@ var printedKubectl = regexp.MustCompile(`(?m)^ +kubectl (.*\\\n)*.*\n`)
 func TestDoctorsRemedyTurnsItGreen(t *testing.T) {
 	isolated(t, noKubelet, func(t *testing.T) {
 		l := newLab(t, registryOptions())
-		l.startRegistry("node/app")
-		l.startControlPlane()
+		l.StartRegistry("node/app")
+		l.StartControlPlane()
 		for _, way := range []struct {
 			flags []string
 			green string
@@ -26,16 +26,16 @@ func TestDoctorsRemedyTurnsItGreen(t *testing.T) {
 			{[]string{"--node-name", nodeName}, "system:node:" + nodeName + " may join directly"},
 		} {
 			l.writeKubeconfig(way.flags...)
-			l.start("doctor", "sh", "-c", `arclogin doctor --kubeconfig node.conf --registry `+registryHost+`/node/app --wait 2m; echo "exit code $?"`)
-			l.awaitLog("doctor", "ok       pull")
+			l.Start("doctor", "sh", "-c", `arclogin doctor --kubeconfig node.conf --registry `+registryHost+`/node/app --wait 2m; echo "exit code $?"`)
+			l.AwaitLog("doctor", "ok       pull")
 			red := read(t, "doctor.log")
-			l.expect(red, "fail     authorization", "(403)", "minutes")
+			l.Expect(red, "fail     authorization", "(403)", "minutes")
 
 			// Exactly as printed, line breaks and all.
-			l.run("env", "KUBECONFIG=admin.conf", "sh", "-ec", strings.Join(printedKubectl.FindAllString(red, -1), ""))
-			l.awaitLog("doctor", "exit code 0")
+			l.Exec("env", "KUBECONFIG=admin.conf", "sh", "-ec", strings.Join(printedKubectl.FindAllString(red, -1), ""))
+			l.AwaitLog("doctor", "exit code 0")
 			whole := read(t, "doctor.log")
-			l.expect(strings.Join(strings.Fields(whole[len(red):]), " "), "ok authorization", way.green)
+			l.Expect(strings.Join(strings.Fields(whole[len(red):]), " "), "ok authorization", way.green)
 			if regexp.MustCompile(`.{101}`).MatchString(whole) || testhost.Secret.MatchString(whole) {
 				t.Error("a line is too long, or shows a secret")
 			}
@@ -49,8 +49,8 @@ func TestDoctorsRemedyTurnsItGreen(t *testing.T) {
 func TestDoctorTellsCausesApart(t *testing.T) {
 	isolated(t, noKubelet, func(t *testing.T) {
 		l := newLab(t, registryOptions())
-		l.startRegistry("team/app")
-		l.startControlPlane()
+		l.StartRegistry("team/app")
+		l.StartControlPlane()
 		l.grant("direct.yaml")
 		testhost.Write(t, "other-ca.crt", string(emulator.CertificatePEM(testhost.Must(emulator.NewAuthority())(t).Certificate)))
 		for _, c := range []struct {
@@ -65,8 +65,8 @@ func TestDoctorTellsCausesApart(t *testing.T) {
 			{"", "--registry=" + registryHost + "/team/app", "az role assignment create --role=AcrPull --assignee-object-id=" + objectID, 8},
 		} {
 			l.writeKubeconfig(strings.Fields(c.kubeconfig)...)
-			output, code := l.try(append([]string{"arclogin", "doctor", "--kubeconfig=node.conf"}, strings.Fields(c.doctor)...)...)
-			l.expect(strings.Join(strings.Fields(strings.ReplaceAll(output, "\\\n", "")), " "), c.want)
+			output, code := l.Try(append([]string{"arclogin", "doctor", "--kubeconfig=node.conf"}, strings.Fields(c.doctor)...)...)
+			l.Expect(strings.Join(strings.Fields(strings.ReplaceAll(output, "\\\n", "")), " "), c.want)
 			if code != c.code || strings.Count(output, "\nfail ") != min(code, 1) {
 				t.Errorf("%+v: exit code %d\n%s", c, code, output)
 			}
@@ -80,7 +80,7 @@ func TestDoctorAgreesWithKubeletOnConfigs(t *testing.T) {
 		l.grant("direct.yaml")
 		l.writeKubeconfig()
 		flags := append(l.providerFlags("cluster"), "--kubeconfig=node.conf")
-		good := read(l.T, "providers.yaml")
+		good := l.Read("providers.yaml")
 		for _, c := range []struct{ tools, old, new string }{
 			{"kubelet-1.25", "", ""},
 			{"kubelet-1.29", "", ""},
@@ -91,12 +91,12 @@ func TestDoctorAgreesWithKubeletOnConfigs(t *testing.T) {
 		} {
 			testhost.Write(l.T, "providers.yaml", strings.Replace(good, c.old, c.new, 1))
 			command := l.kubelet(c.tools, flags...)
-			verdict, code := l.try("arclogin", "doctor", "--image-config=providers.yaml", "--image-bin-dir=providers", "--kubelet-version", l.run(command[0], "--version"))
+			verdict, code := l.Try("arclogin", "doctor", "--image-config=providers.yaml", "--image-bin-dir=providers", "--kubelet-version", l.Exec(command[0], "--version"))
 			if code == 0 {
-				stop := l.start("kubelet", command...)
-				l.awaitLog("kubelet", "Started kubelet")
+				stop := l.Start("kubelet", command...)
+				l.AwaitLog("kubelet", "Started kubelet")
 				stop()
-			} else if log, code := l.try(append([]string{"timeout", "20"}, command...)...); code != 1 || !strings.Contains(log, "Failed to register CRI auth plugins") {
+			} else if log, code := l.Try(append([]string{"timeout", "20"}, command...)...); code != 1 || !strings.Contains(log, "Failed to register CRI auth plugins") {
 				l.Errorf("%+v: kubelet ended with %d, and doctor said:\n%s", c, code, verdict)
 			}
 		}

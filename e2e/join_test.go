@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/arclogin/arclogin/e2e/harness"
 	"github.com/arclogin/arclogin/internal/emulator"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
@@ -18,31 +19,31 @@ func onNode(t *testing.T, options emulator.Options, body func(*lab)) {
 	isolated(t, withKubelet, func(t *testing.T) {
 		l := newLab(t, options)
 		l.startRuntime()
-		l.startControlPlane()
+		l.StartControlPlane()
 		body(l)
 	})
 }
 
 func TestNodeJoinsByBootstrap(t *testing.T) {
 	onNode(t, emulator.Options{}, func(l *lab) {
-		l.startControllers()
+		l.StartControllers()
 		l.grant("bootstrap.yaml")
 		// A node that is moving over from a bootstrap token.
-		testhost.Write(l.T, "node.conf", kubeconfigWith("{token: abcdef.0123456789abcdef}"))
-		l.run("arclogin", "kubeconfig", "--from", "node.conf", "--out", "node.conf")
-		l.start("kubelet", l.kubelet("cluster", "--bootstrap-kubeconfig="+labDir+"/node.conf", "--kubeconfig="+labDir+"/kubelet.conf")...)
+		testhost.Write(l.T, "node.conf", harness.KubeconfigWith("{token: abcdef.0123456789abcdef}"))
+		l.Exec("arclogin", "kubeconfig", "--from", "node.conf", "--out", "node.conf")
+		l.Start("kubelet", l.kubelet("cluster", "--bootstrap-kubeconfig="+labDir+"/node.conf", "--kubeconfig="+labDir+"/kubelet.conf")...)
 		l.awaitReady()
-		l.expect(l.run(admin("get", "csr")...), objectID, "Approved,Issued")
-		l.expect(l.run(kubectl("kubelet.conf", "auth", "whoami")...), "system:node:"+nodeName)
+		l.Expect(l.Exec(harness.Admin("get", "csr")...), objectID, "Approved,Issued")
+		l.Expect(l.Exec(harness.Kubectl("kubelet.conf", "auth", "whoami")...), "system:node:"+nodeName)
 	})
 }
 
 func TestNodeJoinsDirectlyWhenItsRoleIsLate(t *testing.T) {
 	onNode(t, emulator.Options{}, func(l *lab) {
 		l.writeKubeconfig()
-		l.start("kubelet", l.kubelet("cluster", "--kubeconfig=node.conf")...)
-		l.awaitLog("kubelet", "Unable to register node")
-		l.expect(read(l.T, "kubelet.log"), `is forbidden: User \"`+objectID)
+		l.Start("kubelet", l.kubelet("cluster", "--kubeconfig=node.conf")...)
+		l.AwaitLog("kubelet", "Unable to register node")
+		l.Expect(l.Read("kubelet.log"), `is forbidden: User \"`+objectID)
 		l.grant("direct.yaml")
 		l.awaitReady()
 	})
@@ -52,18 +53,18 @@ func TestNodeNameConfinesTheNode(t *testing.T) {
 	onNode(t, emulator.Options{}, func(l *lab) {
 		l.grant("node-name.yaml")
 		l.writeKubeconfig("--node-name", nodeName)
-		l.start("kubelet", l.kubelet("cluster", "--kubeconfig=node.conf")...)
+		l.Start("kubelet", l.kubelet("cluster", "--kubeconfig=node.conf")...)
 		l.awaitReady()
 
 		testhost.Write(l.T, "other.yaml", "apiVersion: v1\nkind: Node\nmetadata: {name: edge-02}")
-		l.run(admin("create", "-f", "other.yaml")...)
-		l.run(kubectl("node.conf", "annotate", "node", nodeName, "touched=yes")...)
-		output, _ := l.try(kubectl("node.conf", "annotate", "node", "edge-02", "touched=yes")...)
-		l.expect(output, "Forbidden", "system:node:"+nodeName)
+		l.Exec(harness.Admin("create", "-f", "other.yaml")...)
+		l.Exec(harness.Kubectl("node.conf", "annotate", "node", nodeName, "touched=yes")...)
+		output, _ := l.Try(harness.Kubectl("node.conf", "annotate", "node", "edge-02", "touched=yes")...)
+		l.Expect(output, "Forbidden", "system:node:"+nodeName)
 		// The confinement is the role's, not just the file's.
 		l.writeKubeconfig("--node-name", "edge-02")
-		output, _ = l.try(kubectl("node.conf", "get", "node", "edge-02")...)
-		l.expect(output, "cannot impersonate")
+		output, _ = l.Try(harness.Kubectl("node.conf", "get", "node", "edge-02")...)
+		l.Expect(output, "cannot impersonate")
 	})
 }
 
@@ -81,12 +82,12 @@ func TestNodeJoinsFromAContainer(t *testing.T) {
 		l.grant("direct.yaml")
 		l.writeKubeconfig()
 
-		stop := l.start("kubelet", contained(hideAgent)...)
-		l.awaitLog("kubelet", "--bind-ro="+keys)
-		l.awaitLog("kubelet", "failed with exit code 5")
+		stop := l.Start("kubelet", contained(hideAgent)...)
+		l.AwaitLog("kubelet", "--bind-ro="+keys)
+		l.AwaitLog("kubelet", "failed with exit code 5")
 		stop()
 
-		l.start("kubelet", contained(hideAgent+mountKeys)...)
+		l.Start("kubelet", contained(hideAgent+mountKeys)...)
 		l.awaitReady()
 	})
 }
@@ -94,40 +95,40 @@ func TestNodeJoinsFromAContainer(t *testing.T) {
 func TestNodeOutlastsTheAgentAndItsTokens(t *testing.T) {
 	const tokenLife = 6 * time.Second
 	onNode(t, emulator.Options{TokenLife: tokenLife}, func(l *lab) {
-		l.startControllers()
+		l.StartControllers()
 		l.grant("direct.yaml")
 		l.agent.Close()
 		l.writeKubeconfig()
-		l.start("kubelet", l.kubelet("cluster", "--kubeconfig=node.conf")...)
-		l.awaitLog("kubelet", "waiting for the Arc agent")
+		l.Start("kubelet", l.kubelet("cluster", "--kubeconfig=node.conf")...)
+		l.AwaitLog("kubelet", "waiting for the Arc agent")
 		l.startAgent()
 		l.awaitReady()
-		readySince := l.run(readyCondition("lastTransitionTime")...)
+		readySince := l.Exec(readyCondition("lastTransitionTime")...)
 
 		// In all, longer than the controller's grace period and the API server's ten-second token cache.
 		outlastTokens := func() {
 			due := time.Now().Add(2 * tokenLife)
-			l.await("true", func() string {
-				renewed, err := time.Parse(time.RFC3339, l.run(admin("get", "lease", "-n", "kube-node-lease", nodeName, "-o", "jsonpath={.spec.renewTime}")...))
+			l.Await("true", func() string {
+				renewed, err := time.Parse(time.RFC3339, l.Exec(harness.Admin("get", "lease", "-n", "kube-node-lease", nodeName, "-o", "jsonpath={.spec.renewTime}")...))
 				return fmt.Sprint(err == nil && renewed.After(due))
 			})
 		}
 		outlastTokens()
 		l.agent.Close()
-		l.await("true", func() string {
-			return fmt.Sprint(strings.Count(read(l.T, "kubelet.log"), "waiting for the Arc agent") >= 2)
+		l.Await("true", func() string {
+			return fmt.Sprint(strings.Count(l.Read("kubelet.log"), "waiting for the Arc agent") >= 2)
 		})
 		l.startAgent()
 		outlastTokens()
 
-		l.expect(l.run(readyCondition("lastTransitionTime")...), readySince)
-		if count := l.refusals(http.StatusUnauthorized); count != 0 {
+		l.Expect(l.Exec(readyCondition("lastTransitionTime")...), readySince)
+		if count := l.Refusals(http.StatusUnauthorized); count != 0 {
 			l.Errorf("%d requests got a 401", count)
 		}
 		l.Logf("no 401 across %d handshakes", l.azure.Requests(emulator.Agent)/2)
 
 		// The control: a 401 would have been seen.
-		l.try(kubectl("node.conf", "--token=stale", "get", "--raw=/api")...)
-		l.await("true", func() string { return fmt.Sprint(l.refusals(http.StatusUnauthorized) > 0) })
+		l.Try(harness.Kubectl("node.conf", "--token=stale", "get", "--raw=/api")...)
+		l.Await("true", func() string { return fmt.Sprint(l.Refusals(http.StatusUnauthorized) > 0) })
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	clientauthv1 "k8s.io/client-go/pkg/apis/clientauthentication/v1"
 
+	"github.com/arclogin/arclogin/e2e/harness"
 	"github.com/arclogin/arclogin/internal/claims"
 	"github.com/arclogin/arclogin/internal/emulator"
 	"github.com/arclogin/arclogin/internal/testhost"
@@ -18,23 +19,23 @@ import (
 func TestSameResultAsKubelogin(t *testing.T) {
 	isolated(t, noKubelet, func(t *testing.T) {
 		l := newLab(t, emulator.Options{})
-		for name, content := range testhost.Must(l.azure.ApplicationFiles(l.ca))(t) {
+		for name, content := range testhost.Must(l.azure.ApplicationFiles(l.CA))(t) {
 			testhost.Write(t, name, string(content))
 		}
 		// Without both, kubelogin would dial the VM metadata address.
-		l.env = append(l.env, "IDENTITY_ENDPOINT=http://localhost:40342/metadata/identity/oauth2/token", "IMDS_ENDPOINT=http://localhost:40342")
+		l.Env = append(l.Env, "IDENTITY_ENDPOINT=http://localhost:40342/metadata/identity/oauth2/token", "IMDS_ENDPOINT=http://localhost:40342")
 
 		type result struct{ version, audience, objectID string }
 		get := func(program, env, args string) result {
 			var credential clientauthv1.ExecCredential
-			output := l.run(slices.Concat([]string{"env"}, strings.Fields(env), []string{program, "get-token"}, strings.Fields(args))...)
+			output := l.Exec(slices.Concat([]string{"env"}, strings.Fields(env), []string{program, "get-token"}, strings.Fields(args))...)
 			testhost.Check(t, json.Unmarshal([]byte(output), &credential))
 			token := testhost.Must(claims.Parse(credential.Status.Token))(t)
 			return result{credential.APIVersion, token.Audience, token.ObjectID}
 		}
 		app := " --server-id aud --client-id " + emulator.Application.ClientID + " --tenant-id " + emulator.TenantID
 		for _, c := range []struct{ env, args string }{
-			{"", "--login msi --server-id " + aksAudience},
+			{"", "--login msi --server-id " + harness.AKSAudience},
 			{"", "-l msi --server-id api://cluster/.default -e AzureCloud --token-cache-dir cache -v 2"},
 			{"AAD_LOGIN_METHOD=msi AZURE_CLIENT_ID=", "--server-id aud/ --pop-enabled --pop-claims u=/cluster"},
 			{"AZURE_CLIENT_ID=ignored", "-l msi --server-id aud --disable-environment-override"},

@@ -3,15 +3,12 @@
 package e2e
 
 import (
-	"archive/tar"
-	"bytes"
-	"crypto/sha256"
 	"fmt"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
+	"github.com/arclogin/arclogin/e2e/harness"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
@@ -20,60 +17,36 @@ var manifests, _ = filepath.Abs("../docs/rbac")
 
 // grant applies one of the documented manifests.
 func (l *lab) grant(manifest string) {
-	filled := strings.NewReplacer("OBJECT_ID", objectID, "NODE_NAME", nodeName).Replace(read(l.T, filepath.Join(manifests, manifest)))
+	filled := strings.NewReplacer("OBJECT_ID", objectID, "NODE_NAME", nodeName).Replace(l.Read(filepath.Join(manifests, manifest)))
 	testhost.Write(l.T, manifest, filled)
-	l.run(admin("apply", "-f", manifest)...)
+	l.Exec(harness.Admin("apply", "-f", manifest)...)
 }
 
 // writeKubeconfig has arclogin write node.conf.
 func (l *lab) writeKubeconfig(flags ...string) {
-	l.run(append([]string{"arclogin", "kubeconfig", "--server", apiServer, "--certificate-authority", "ca.crt", "--out", "node.conf"}, flags...)...)
+	l.Exec(append([]string{"arclogin", "kubeconfig", "--server", harness.APIServer, "--certificate-authority", "ca.crt", "--out", "node.conf"}, flags...)...)
 }
 
 // startRuntime starts containerd. Its sandbox image is local, so that it pulls nothing by itself.
 func (l *lab) startRuntime() {
-	testhost.Write(l.T, "certs.d/"+registryHost+"/ca.crt", read(l.T, "ca.crt"))
+	testhost.Write(l.T, "certs.d/"+registryHost+"/ca.crt", l.Read("ca.crt"))
 	// Pods here use the host's network, but a node without a CNI config is never Ready.
 	testhost.Write(l.T, "cni/lab.conflist", `{"cniVersion": "0.3.1", "name": "lab", "plugins": [{"type": "loopback"}]}`)
 	testhost.Write(l.T, "containerd.toml", fmt.Sprintf(`version = 2
 disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs", "io.containerd.snapshotter.v1.btrfs",
   "io.containerd.snapshotter.v1.devmapper", "io.containerd.snapshotter.v1.zfs"]
 [plugins."io.containerd.grpc.v1.cri"]
-sandbox_image = "localhost/sandbox:lab"
+sandbox_image = %[2]q
 disable_apparmor = true
 restrict_oom_score_adj = true # root may lack CAP_SYS_RESOURCE
 containerd.snapshotter = "native"
 cni.conf_dir = "%[1]s/cni"
 cni.bin_dir = "%[1]s/cni"
 registry.config_path = "%[1]s/certs.d"
-`, labDir))
-	l.start("containerd", "containerd", "--config", "containerd.toml")
-	layer, config := l.busyboxImage("sandbox")
-	testhost.Write(l.T, "sandbox.tar", l.tar(map[string]string{
-		"layer.tar": layer, "config.json": config,
-		"manifest.json": `[{"Config": "config.json", "Layers": ["layer.tar"], "RepoTags": ["localhost/sandbox:lab"]}]`,
-	}))
-	l.awaitOutput("done", "ctr", "--namespace=k8s.io", "images", "import", "--snapshotter=native", "sandbox.tar")
-}
-
-// busyboxImage returns the two blobs of an image that sleeps. The label keeps images apart.
-func (l *lab) busyboxImage(label string) (layer, config string) {
-	layer = l.tar(map[string]string{"busybox": read(l.T, testhost.Tool(l, "debian/bin/busybox"))})
-	return layer, fmt.Sprintf(`{"os": "linux", "architecture": %q, "rootfs": {"type": "layers", "diff_ids": [%q]},
-		"config": {"Entrypoint": ["/busybox", "sleep", "1000"], "Labels": {"name": %q}}}`, runtime.GOARCH, digest(layer), label)
-}
-
-func digest(blob string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(blob))) }
-
-func (l *lab) tar(files map[string]string) string {
-	var archive bytes.Buffer
-	writer := tar.NewWriter(&archive)
-	for name, content := range files {
-		testhost.Check(l, writer.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(content))}))
-		testhost.Must(writer.Write([]byte(content)))(l)
-	}
-	testhost.Check(l, writer.Close())
-	return archive.String()
+`, labDir, harness.SandboxImage))
+	l.Start("containerd", "containerd", "--config", "containerd.toml")
+	testhost.Write(l.T, "sandbox.tar", l.SandboxArchive())
+	l.AwaitOutput("done", "ctr", "--namespace=k8s.io", "images", "import", "--snapshotter=native", "sandbox.tar")
 }
 
 // kubelet returns the command line of the kubelet in a directory of tools.
@@ -101,10 +74,10 @@ volumePluginDir: /var/lib/kubelet/volumeplugins
 }
 
 func readyCondition(field string) []string {
-	return admin("get", "node", nodeName, "--output", `jsonpath=`+field+`={.status.conditions[?(@.type=="Ready")].`+field+`}`)
+	return harness.Admin("get", "node", nodeName, "--output", `jsonpath=`+field+`={.status.conditions[?(@.type=="Ready")].`+field+`}`)
 }
 
 func (l *lab) awaitReady() {
 	l.Helper()
-	l.awaitOutput("status=True", readyCondition("status")...)
+	l.AwaitOutput("status=True", readyCondition("status")...)
 }

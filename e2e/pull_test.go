@@ -4,12 +4,12 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
 	"net/url"
 	"os"
 	"strings"
 	"testing"
 
+	"github.com/arclogin/arclogin/e2e/harness"
 	"github.com/arclogin/arclogin/internal/emulator"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
@@ -17,8 +17,8 @@ import (
 // registryOptions puts the emulated ACR in front of the real registry.
 func registryOptions() emulator.Options {
 	return emulator.Options{
-		Upstream:     &url.URL{Scheme: "http", Host: "127.0.0.1:5000"},
-		FederatedKey: &clusterKey().PublicKey,
+		Upstream:     &url.URL{Scheme: "http", Host: harness.RegistryAddress},
+		FederatedKey: &harness.ClusterKey().PublicKey,
 		MayPull: func(who, repository string) bool {
 			// "anonymous" is for those without credentials only, so that a pull shows the fallback at work.
 			allowed, exists := map[string]string{"node/app": objectID, "team/app": emulator.Application.ObjectID, "anonymous": ""}[repository]
@@ -27,40 +27,11 @@ func registryOptions() emulator.Options {
 	}
 }
 
-// startRegistry starts a real registry with an image in each repository.
-func (l *lab) startRegistry(repositories ...string) {
-	testhost.Write(l.T, "registry.yaml", "version: 0.1\nhttp: {addr: '127.0.0.1:5000'}\nstorage: {filesystem: {rootdirectory: registry}}")
-	l.start("registry", "docker-registry", "serve", "registry.yaml")
-	l.awaitLog("registry", "listening on")
-	send := func(method, target, kind, body string) (location string) {
-		req := testhost.Must(http.NewRequest(method, target, strings.NewReader(body)))(l)
-		req.Header.Set("Content-Type", kind)
-		resp, err := http.DefaultClient.Do(req)
-		testhost.Check(l, err)
-		defer resp.Body.Close()
-		if resp.StatusCode/100 != 2 {
-			l.Fatalf("%s %s: %s", method, target, resp.Status)
-		}
-		return resp.Header.Get("Location")
-	}
-	const oci = "application/vnd.oci.image."
-	for _, repository := range repositories {
-		base := "http://127.0.0.1:5000/v2/" + repository
-		upload := func(kind, blob string) (descriptor string) {
-			send(http.MethodPut, send(http.MethodPost, base+"/blobs/uploads/", "", "")+"&digest="+digest(blob), "application/octet-stream", blob)
-			return fmt.Sprintf(`{"mediaType": %q, "digest": %q, "size": %d}`, oci+kind, digest(blob), len(blob))
-		}
-		layer, config := l.busyboxImage(repository)
-		send(http.MethodPut, base+"/manifests/latest", oci+"manifest.v1+json", fmt.Sprintf(`{"schemaVersion": 2, "mediaType": %q, "config": %s, "layers": [%s]}`,
-			oci+"manifest.v1+json", upload("config.v1+json", config), upload("layer.v1.tar", layer)))
-	}
-}
-
 // providerFlags has arclogin write the config for a kubelet, and returns the flags that use it.
 func (l *lab) providerFlags(tools string, flags ...string) []string {
-	version := l.run(testhost.Tool(l, tools+"/bin/kubelet"), "--version")
+	version := l.Exec(testhost.Tool(l, tools+"/bin/kubelet"), "--version")
 	l.Log(strings.TrimSpace(version))
-	l.run(append([]string{"arclogin", "acr-config", "--kubelet-version", version, "--out", "providers.yaml"}, flags...)...)
+	l.Exec(append([]string{"arclogin", "acr-config", "--kubelet-version", version, "--out", "providers.yaml"}, flags...)...)
 	testhost.Check(l, os.Mkdir("providers", 0o755))
 	testhost.Check(l, os.Symlink(testhost.Binary("arclogin"), "providers/arclogin"))
 	return []string{"--image-credential-provider-config=" + labDir + "/providers.yaml", "--image-credential-provider-bin-dir=" + labDir + "/providers"}
@@ -75,30 +46,30 @@ metadata: {name: %s}
 spec: {nodeName: %s, hostNetwork: true, dnsPolicy: Default, enableServiceLinks: false, serviceAccountName: %q,
   containers: [{name: app, image: "%s/%s:latest", imagePullPolicy: Always}]}
 `, name, nodeName, serviceAccount, registryHost, repository))
-	l.run(admin("create", "-f", "pod.yaml")...)
-	l.await(want, func() string {
+	l.Exec(harness.Admin("create", "-f", "pod.yaml")...)
+	l.Await(want, func() string {
 		// A pod's status shows a refusal only in passing; its events keep it.
-		return l.run(admin("get", "pod", name, "-o", "jsonpath={.status.phase}")...) + l.run(admin("get", "events", "--field-selector=involvedObject.name="+name)...)
+		return l.Exec(harness.Admin("get", "pod", name, "-o", "jsonpath={.status.phase}")...) + l.Exec(harness.Admin("get", "events", "--field-selector=involvedObject.name="+name)...)
 	})
 }
 
 func pullsWithNodeIdentity(t *testing.T, tools string) {
 	onNode(t, registryOptions(), func(l *lab) {
-		l.startRegistry("node/app", "anonymous")
+		l.StartRegistry("node/app", "anonymous")
 		l.grant("direct.yaml")
 		l.writeKubeconfig()
 
-		stop := l.start("kubelet", l.kubelet(tools, "--kubeconfig=node.conf")...)
+		stop := l.Start("kubelet", l.kubelet(tools, "--kubeconfig=node.conf")...)
 		l.awaitReady()
 		l.runPod("control", "node/app", "", "401 Unauthorized")
-		l.run(admin("delete", "pod", "control", "--force")...)
+		l.Exec(harness.Admin("delete", "pod", "control", "--force")...)
 		stop()
 
-		l.start("kubelet", l.kubelet(tools, append(l.providerFlags(tools), "--kubeconfig=node.conf")...)...)
+		l.Start("kubelet", l.kubelet(tools, append(l.providerFlags(tools), "--kubeconfig=node.conf")...)...)
 		l.runPod("private", "node/app", "", "Running")
 		l.runPod("public", "anonymous", "", "Running")
-		requests := read(l.T, "azure.log")
-		l.expect(requests, "pull of node/app by "+objectID)
+		requests := l.Read("azure.log")
+		l.Expect(requests, "pull of node/app by "+objectID)
 		if count := strings.Count(requests, "/oauth2/exchange"); count != 1 {
 			l.Errorf("%d exchanges for one registry: kubelet did not cache the answer", count)
 		}
@@ -111,25 +82,25 @@ func TestKubelet134Pulls(t *testing.T) { pullsWithNodeIdentity(t, "cluster") }
 
 func TestPodPullsWithItsOwnIdentity(t *testing.T) {
 	onNode(t, registryOptions(), func(l *lab) {
-		l.startRegistry("node/app", "team/app")
+		l.StartRegistry("node/app", "team/app")
 		l.grant("node-name.yaml")
 		l.grant("per-pod.yaml")
 		l.writeKubeconfig("--node-name", nodeName)
 		for _, account := range []string{"puller", "impostor", "plain"} {
-			l.run(admin("create", "serviceaccount", account)...)
+			l.Exec(harness.Admin("create", "serviceaccount", account)...)
 		}
-		l.run(admin("annotate", "serviceaccount", "puller", "impostor",
+		l.Exec(harness.Admin("annotate", "serviceaccount", "puller", "impostor",
 			"kubernetes.azure.com/acr-client-id="+emulator.Application.ClientID, "kubernetes.azure.com/acr-tenant-id="+emulator.TenantID)...)
-		l.start("kubelet", l.kubelet("cluster", append(l.providerFlags("cluster", "--per-pod"), "--kubeconfig=node.conf")...)...)
+		l.Start("kubelet", l.kubelet("cluster", append(l.providerFlags("cluster", "--per-pod"), "--kubeconfig=node.conf")...)...)
 		l.awaitReady()
 
 		l.runPod("own", "team/app", "puller", "Running")
-		l.expect(read(l.T, "azure.log"), "pull of team/app by "+emulator.Application.ObjectID)
+		l.Expect(l.Read("azure.log"), "pull of team/app by "+emulator.Application.ObjectID)
 		// The same image and annotations, just after: Entra knows only the first account.
 		l.runPod("impostor", "team/app", "impostor", "401 Unauthorized")
-		l.awaitLog("kubelet", "AADSTS7000215")
+		l.AwaitLog("kubelet", "AADSTS7000215")
 		l.runPod("plain", "node/app", "plain", "401 Unauthorized")
-		if strings.Contains(read(l.T, "azure.log"), "resource=https%3A%2F%2Fcontainerregistry") {
+		if strings.Contains(l.Read("azure.log"), "resource=https%3A%2F%2Fcontainerregistry") {
 			l.Error("the node's identity was asked for a registry token")
 		}
 	})
