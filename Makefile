@@ -1,4 +1,4 @@
-VERSION ?= 0.1.0
+VERSION ?= 0.2.0
 COMMIT := $(shell git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null)
 PREFIX ?= /usr/local
 BIN ?= bin
@@ -67,6 +67,7 @@ bench: build
 	@scripts/install-tools kubelogin bench
 	$(BENCH) '$(SANDBOX) --fault stopped --' -bench Token -benchtime 1000x
 	$(BENCH) '$(SANDBOX) --fault stopped --' -bench LateAgent -benchtime 100x
+	$(BENCH) '$(SANDBOX) --fault stopped --' -bench SlowSource -benchtime 1x
 	$(BENCH) '$(SANDBOX) --host bare --' -bench NoSource -benchtime 1000x
 
 stress:

@@ -8,13 +8,15 @@ import (
 
 	"golang.org/x/sys/windows"
 	"golang.org/x/sys/windows/registry"
+
+	"github.com/arclogin/arclogin/internal/input"
 )
 
 const agentFolder = "AzureConnectedMachineAgent"
 
 func localHost(getenv func(string) string) Host {
 	folder := func(variable string, id *windows.KNOWNFOLDERID) string {
-		dir := getenv(variable)
+		dir := input.WithoutOverrides(getenv)(variable)
 		if !filepath.IsAbs(dir) {
 			dir, _ = windows.KnownFolderPath(id, 0)
 		}

@@ -53,6 +53,7 @@ type place struct {
 }
 
 func environment(name string, getenv func(string) string) place {
+	getenv = input.WithoutOverrides(getenv)
 	return place{name, func() (variables, error) {
 		found := variables{}
 		for _, key := range []string{identityEndpoint, imdsEndpoint, apiVersion, identityHeader, msiEndpoint} {

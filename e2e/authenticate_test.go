@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/arclogin/arclogin/e2e/harness"
 	"github.com/arclogin/arclogin/internal/emulator"
@@ -29,5 +30,16 @@ func TestKubectlIsAuthenticated(t *testing.T) {
 		// The control: the server does look at the token.
 		output, _ := whoami("v1", "--server-id, another-cluster")
 		l.Expect(output, "Unauthorized")
+	})
+}
+
+func TestKubectlIsAuthenticatedThroughASlowAgent(t *testing.T) {
+	isolated(t, noKubelet, func(t *testing.T) {
+		plan := testhost.Must(emulator.ParsePlan(string(emulator.Slow), string(emulator.OneAtATime)))(t)
+		l := newLab(t, emulator.Options{Faults: plan.Strikes, Slowness: 20 * time.Second})
+		l.StartControlPlane()
+		l.writeKubeconfig()
+		output, _ := l.Try("env", "-i", testhost.Tool(t, "cluster/bin/kubectl"), "--kubeconfig=node.conf", "auth", "whoami")
+		l.Expect(output, "Username", objectID)
 	})
 }

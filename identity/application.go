@@ -6,6 +6,8 @@ import (
 	"crypto"
 	"crypto/x509"
 	"errors"
+	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 
@@ -41,19 +43,31 @@ type Application struct {
 func (c Client) ApplicationToken(ctx context.Context, app Application, audience string) (Token, error) {
 	c = c.withDefaults()
 	source := Source{Kind: Entra, Endpoint: app.Authority}
-	transport := wire.Proxied(c.Dial, c.Getenv)
-	defer transport.CloseIdleConnections()
-	guard := &entraGuard{source: source, transport: transport, trace: c.Trace, secrets: []string{app.Secret, app.Assertion}}
-
+	request := policy.TokenRequestOptions{Scopes: []string{strings.TrimSuffix(audience, "/.default") + "/.default"}}
 	return c.untilToken(ctx, source, func(ctx context.Context) (Token, error) {
-		guard.outcome = outcome{}
-		defer setSDKEnvironment(nil)()
-		credential, err := app.credential(sdkOptions(guard))
-		if err != nil {
-			return Token{}, &Error{Reason: BadSetting, Source: source, Err: err}
+		transport := wire.Proxied(c.Dial, c.Getenv)
+		defer transport.CloseIdleConnections()
+		try := &sdkTry{source: source}
+		try.exchange = func(req *http.Request) (*wire.Reply, error) {
+			// The token URL comes from a reply, and the secret goes there.
+			if req.URL.Scheme != "https" {
+				return nil, source.errorf(Untrusted, "named a token endpoint without TLS")
+			}
+			reply, failure := wire.Send(transport, req, app.Secret, app.Assertion)
+			if failure != nil {
+				return nil, source.noReply(failure)
+			}
+			c.Trace(fmt.Sprintf("%s https://%s%s: %s", req.Method, req.URL.Host, req.URL.EscapedPath(), reply.StatusLine()))
+			var err error
+			if reply.Status/100 != 2 {
+				err = source.refusal(reply, false)
+			} else if req.Method == http.MethodPost { // the other requests fetch metadata
+				try.lifetime, err = source.vetToken(reply, Selector{})
+			}
+			return reply, err
 		}
-		token, err := credential.GetToken(ctx, policy.TokenRequestOptions{Scopes: scopes(audience)})
-		return guard.outcome.result(ctx, source, token, err)
+		// Each credential has a cache of its own, which ends with the try.
+		return try.getToken(ctx, app.credential, request)
 	})
 }
 

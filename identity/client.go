@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync"
 
 	"github.com/arclogin/arclogin/arc"
 	"github.com/arclogin/arclogin/internal/wire"
@@ -25,7 +26,7 @@ type Client struct {
 	// Trace is given a line for each step. No line holds a secret.
 	Trace func(string)
 	// Notify is given what a person should hear even without a trace, such as a long wait.
-	// It may be called from another goroutine.
+	// Both may be called from another goroutine, one at a time, until the call returns.
 	Notify func(string)
 }
 
@@ -39,12 +40,18 @@ func (c Client) withDefaults() Client {
 	if c.Dial == nil {
 		c.Dial = wire.Dial
 	}
-	if c.Trace == nil {
-		c.Trace = func(string) {}
+	// Tries run side by side, and the callbacks need not expect that.
+	var speaking sync.Mutex
+	inTurn := func(say func(string)) func(string) {
+		return func(line string) {
+			if say != nil {
+				speaking.Lock()
+				defer speaking.Unlock()
+				say(line)
+			}
+		}
 	}
-	if c.Notify == nil {
-		c.Notify = func(string) {}
-	}
+	c.Trace, c.Notify = inTurn(c.Trace), inTurn(c.Notify)
 	return c
 }
 

@@ -70,7 +70,7 @@ func (d *discovery) choose(ctx context.Context, prefer Preference) error {
 		return input.Errorf("unknown source %q", prefer.Kind).WithFix("use auto, arc or vm")
 	}
 
-	settings, err := d.Host.Settings()
+	settings, err := input.Await(ctx, "one of the Arc agent's settings files", d.Host.Settings)
 	d.source = Source{Looked: settings.Looked, Ignored: settings.Ignored}
 	if err != nil {
 		return err
@@ -98,7 +98,7 @@ func (d *discovery) applyRules(ctx context.Context, agent string) (kind Kind, ev
 	}
 	switch {
 	// VM images often carry an agent that nobody connected.
-	case agent != "" && d.Host.NeverEnrolled() && d.inAzure():
+	case agent != "" && d.neverEnrolled(ctx) && d.inAzure():
 		d.source.Ignored = append(d.source.Ignored, agent+": the agent was never enrolled")
 		return VM, "Azure's mark in the firmware and an Arc agent that was never enrolled"
 	case agent != "":
@@ -150,7 +150,7 @@ func (d *discovery) answersLikeAgent(ctx context.Context, endpoint string) bool 
 		if reply, err := wire.Send(transport, req); err == nil {
 			challenge := reply.Header.Get("Www-Authenticate")
 			challenges := strings.HasPrefix(challenge, "Basic realm=") && strings.HasSuffix(challenge, ".key")
-			like = challenges || reply.Status == http.StatusServiceUnavailable && strings.Contains(reply.Words(), "service_unavailable")
+			like = challenges || reply.Status == http.StatusServiceUnavailable && reply.Says("service_unavailable")
 		}
 	}
 	return d.note(origin(endpoint), like, "answers like the agent", "no agent answers")

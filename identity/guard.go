@@ -2,6 +2,7 @@ package identity
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -18,77 +19,66 @@ import (
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
-// guard is the transport under the SDK's managed identity credential. It reaches only
-// the chosen endpoint, and the SDK sees no reply that it has not vetted.
+// guard stands between the SDK's managed identity credential and the network, for one try.
+// It reaches only the chosen endpoint, and the SDK sees no reply that it has not vetted.
 type guard struct {
+	sdkTry
 	client    Client
-	source    Source
 	selector  Selector
 	endpoint  *url.URL
 	transport *http.Transport
-	outcome   outcome
 }
 
-func newGuard(client Client, source Source, selector Selector) (*guard, error) {
-	var endpoint *url.URL
-	err := errors.New("is not that of a managed identity source")
-	switch source.Kind {
+func newGuard(client Client, source Source, selector Selector, endpoint *url.URL) *guard {
+	g := &guard{client: client, selector: selector, endpoint: endpoint, transport: wire.Direct(dialOnly(client.Dial, endpoint))}
+	g.source, g.exchange = source, g.send
+	g.variables = map[string]string{"IDENTITY_ENDPOINT": source.Endpoint}
+	if source.Kind == VM {
+		// The SDK's VM source has a fixed address, and yields to Arc wherever the agent is
+		// installed. Its App Service source also makes one request, and can always be chosen.
+		g.variables["IDENTITY_HEADER"] = "unused"
+		return g
+	}
+	g.variables["IMDS_ENDPOINT"] = origin(source.Endpoint)
+	if runtime.GOOS == "windows" {
+		g.variables["ProgramData"] = filepath.Dir(filepath.Dir(client.Host.KeyDir))
+	}
+	return g
+}
+
+// tokenURL returns the whole URL of a request. None of it comes from the SDK, where a newer
+// version could add bypass_cache and cost an offline node its cached token.
+func (s Source) tokenURL(selector Selector, audience string) (endpoint *url.URL, err error) {
+	version := vmAPIVersion
+	switch s.Kind {
 	case Arc:
-		endpoint, err = arc.ParseEndpoint(source.Endpoint)
+		version = cmp.Or(s.APIVersion, arcAPIVersion)
+		endpoint, err = arc.ParseEndpoint(s.Endpoint)
 	case VM:
-		endpoint, err = url.Parse(source.Endpoint)
+		endpoint, err = url.Parse(s.Endpoint)
+	default:
+		err = errors.New("is not that of a managed identity source")
 	}
 	if err != nil {
 		return nil, input.Errorf("the endpoint %w", err).WithFix("use a source that Discover returned")
 	}
-	return &guard{client: client, source: source, selector: selector, endpoint: endpoint, transport: wire.Direct(dialOnly(client.Dial, endpoint))}, nil
-}
-
-// sdkVariables point the SDK at the chosen endpoint.
-func (g *guard) sdkVariables() map[string]string {
-	if g.source.Kind == VM {
-		// The SDK's VM source has a fixed address, and yields to Arc wherever the agent is
-		// installed. Its App Service source takes a URL, and address turns that request into a VM's.
-		return map[string]string{"IDENTITY_ENDPOINT": g.endpoint.String(), "IDENTITY_HEADER": "unused"}
-	}
-	variables := map[string]string{"IDENTITY_ENDPOINT": g.endpoint.String(), "IMDS_ENDPOINT": origin(g.source.Endpoint)}
-	if runtime.GOOS == "windows" {
-		variables["ProgramData"] = filepath.Dir(filepath.Dir(g.client.Host.KeyDir))
-	}
-	return variables
-}
-
-func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
-	reply, err := g.exchange(g.address(req))
-	if err != nil {
-		g.outcome.err = err
-		return nil, err
-	}
-	return reply.Response(req), nil
-}
-
-// address returns the SDK's request as the chosen source expects it.
-func (g *guard) address(sdkRequest *http.Request) *http.Request {
-	req := sdkRequest.Clone(sdkRequest.Context())
-	query := req.URL.Query()
-	query.Set("api-version", cmp.Or(g.source.APIVersion, arcAPIVersion))
-	if g.source.Kind == VM {
-		query.Set("api-version", vmAPIVersion)
-		if query.Has("mi_res_id") {
-			query.Set("msi_res_id", query.Get("mi_res_id"))
-			query.Del("mi_res_id")
+	query := url.Values{"api-version": {version}, "resource": {strings.TrimSuffix(audience, "/.default")}}
+	for name, id := range map[string]string{"client_id": selector.ClientID, "object_id": selector.ObjectID, "msi_res_id": selector.ResourceID} {
+		if id != "" {
+			query.Set(name, id)
 		}
-		req.Header.Del("X-Identity-Header")
-		req.Header.Set("Metadata", "true")
 	}
-	req.URL, req.Host = new(*g.endpoint), ""
-	req.URL.RawQuery = query.Encode()
-	return req
+	endpoint.RawQuery = query.Encode()
+	return endpoint, nil
 }
 
-func (g *guard) exchange(req *http.Request) (*wire.Reply, error) {
+func (g *guard) send(sdkRequest *http.Request) (*wire.Reply, error) {
+	req := sdkRequest.Clone(sdkRequest.Context())
+	req.URL, req.Host = g.endpoint, ""
+	req.Header.Del("X-Identity-Header")
+	req.Header.Set("Metadata", "true")
 	key, keyed := strings.CutPrefix(req.Header.Get("Authorization"), "Basic ")
-	if g.outcome.keyRead = keyed; keyed {
+	if g.keyRead = keyed; keyed {
 		// If the connection drops, net/http repeats a request that has no body, and so a spent key.
 		req.Body = io.NopCloser(strings.NewReader(""))
 	}
@@ -101,27 +91,38 @@ func (g *guard) exchange(req *http.Request) (*wire.Reply, error) {
 	needsChallenge := g.source.Kind == Arc && !keyed
 	switch {
 	case needsChallenge && reply.Status == http.StatusUnauthorized && reply.Header.Get("Www-Authenticate") != "":
-		return reply, g.vetChallenge(reply)
+		return reply, g.vetChallenge(req.Context(), reply)
+	case g.source.Kind == Arc && reply.Busy() && reply.Says("missing required agent config") && !g.canReadConfig():
+		// An enrolled agent may say the same as it starts, so only the deadline settles it.
+		return nil, &retry.Transient{Err: g.source.errorf(NotEnrolled, "has no identity: %s", reply.Words()), After: reply.RetryAfter()}
 	case reply.Status/100 != 2:
 		return nil, g.source.refusal(reply, keyed)
 	case needsChallenge && !reply.IsHTML():
 		return nil, g.source.errorf(Untrusted, "answered %s without the challenge that the agent always sends", reply.StatusLine())
 	}
 	var err error
-	g.outcome.lifetime, err = g.source.vetToken(reply, g.selector)
+	g.lifetime, err = g.source.vetToken(reply, g.selector)
 	return reply, err
 }
 
-func (g *guard) vetChallenge(reply *wire.Reply) error {
-	path, err := g.client.Host.VetChallenge(reply.Header.Get("Www-Authenticate"))
+func (g *guard) canReadConfig() bool {
+	_, err := input.ReadRegularFile(g.client.Host.Config)
+	return err == nil
+}
+
+func (g *guard) vetChallenge(ctx context.Context, reply *wire.Reply) error {
+	challenge := reply.Header.Get("Www-Authenticate")
+	path, err := input.Await(ctx, g.client.Host.KeyDir, func() (string, error) { return g.client.Host.VetChallenge(challenge) })
 	switch {
 	case errors.Is(err, arc.ErrBadChallenge):
 		return g.source.errorf(Untrusted, "%w", err)
 	case err != nil:
 		unreadable := g.source.errorf(KeyUnreadable, "answered, but its challenge key cannot be read: %w", err)
 		// The directory is there and the key is not: the agent may have just restarted.
-		if _, dirErr := os.Stat(g.client.Host.KeyDir); dirErr == nil && errors.Is(err, os.ErrNotExist) {
-			return &retry.Transient{Err: unreadable, MaxTries: doubtfulTries}
+		if errors.Is(err, os.ErrNotExist) {
+			if _, err := os.Stat(g.client.Host.KeyDir); err == nil {
+				return &retry.Transient{Err: unreadable, MaxTries: doubtfulTries}
+			}
 		}
 		return unreadable
 	}

@@ -19,7 +19,6 @@ const doubtfulTries = 3
 // refusal types a reply that is not a success, and says whether to try again.
 func (s Source) refusal(reply *wire.Reply, keyed bool) error {
 	words := reply.Words()
-	says := func(phrase string) bool { return strings.Contains(strings.ToLower(words), phrase) }
 	vm := s.Kind == VM
 	switch {
 	// The VM service answers 404 and 410 while it is being updated.
@@ -34,10 +33,10 @@ func (s Source) refusal(reply *wire.Reply, keyed bool) error {
 	case keyed && reply.Status == http.StatusUnauthorized:
 		// An agent that restarted between the two requests has forgotten its key.
 		return &retry.Transient{Err: s.errorf(Refused, "refused its own challenge key: %s", words), MaxTries: doubtfulTries}
-	case vm && says("identity not found"):
+	case vm && reply.Says("identity not found"):
 		// An identity that was just attached takes a moment to appear.
 		return &retry.Transient{Err: s.errorf(UnknownIdentity, "refused: %s", words), After: time.Second / 2, MaxTries: doubtfulTries}
-	case says("identity_not_found"), vm && says("multiple user assigned identities"):
+	case reply.Says("identity_not_found"), vm && reply.Says("multiple user assigned identities"):
 		return s.errorf(UnknownIdentity, "refused: %s", words)
 	}
 	return s.errorf(Refused, "refused: %s", words)
@@ -74,6 +73,9 @@ func (s Source) vetToken(reply *wire.Reply, selector Selector) (time.Duration, e
 	} {
 		// The VM service need not echo the ID. An old agent is known by not doing so.
 		if id.asked != "" && !strings.EqualFold(id.asked, id.echoed) && (id.echoed != "" || s.Kind == Arc) {
+			if selector.names(body.AccessToken) {
+				return 0, &Error{Reason: WrongIdentity, Source: s, Err: ownIDError(s, selector)}
+			}
 			return 0, s.errorf(WrongIdentity, "ignored the request for identity %q and sent another identity's token", id.asked)
 		}
 	}

@@ -1,15 +1,19 @@
 package identity
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+	"github.com/google/uuid"
 
+	"github.com/arclogin/arclogin/internal/claims"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/retry"
 )
@@ -45,79 +49,71 @@ func (s Selector) sdkID() (azidentity.ManagedIDKind, error) {
 }
 
 // Token gets a managed identity's token for audience. It keeps to source until ctx ends,
-// because another source would be another identity.
+// because another source would be another identity. Calls may run side by side.
 //
-// The Azure SDK is steered through the process environment, so a few variables are
-// changed during each try and then put back, and tries do not run side by side.
+// The Azure SDK can only be steered through the process environment, so a few variables are
+// changed while it builds a request, and put back before that is sent.
 func (c Client) Token(ctx context.Context, source Source, selector Selector, audience string) (Token, error) {
 	c = c.withDefaults()
-	id, err := selector.sdkID()
-	if err != nil {
+	id, errID := selector.sdkID()
+	endpoint, errEndpoint := source.tokenURL(selector, audience)
+	if err := cmp.Or(errID, errEndpoint); err != nil {
 		return Token{}, &Error{Reason: BadSetting, Source: source, Err: err}
 	}
-	guard, err := newGuard(c, source, selector)
-	if err != nil {
-		return Token{}, &Error{Reason: BadSetting, Source: source, Err: err}
-	}
-	defer guard.transport.CloseIdleConnections()
 
-	return c.untilToken(ctx, source, func(ctx context.Context) (Token, error) {
-		guard.outcome = outcome{}
-		defer setSDKEnvironment(guard.sdkVariables())()
-		credential, err := azidentity.NewManagedIdentityCredential(&azidentity.ManagedIdentityCredentialOptions{
-			ClientOptions: sdkOptions(guard), ID: id,
-		})
-		if err != nil {
-			return Token{}, source.errorf(BadSetting, "cannot be used: %w", err)
-		}
-		// Any claims make the SDK skip its process-wide cache, which ignores the endpoint.
-		// They are not sent.
-		token, err := credential.GetToken(ctx, policy.TokenRequestOptions{Scopes: scopes(audience), Claims: "{}"})
-		result, err := guard.outcome.result(ctx, source, token, err)
-		if _, transient := errors.AsType[*retry.Transient](err); transient && source.Kind == Arc && c.Host.NeverEnrolled() {
+	token, err := c.untilToken(ctx, source, func(ctx context.Context) (Token, error) {
+		g := newGuard(c, source, selector, endpoint)
+		defer g.transport.CloseIdleConnections()
+		// The SDK's cache is the whole process's and ignores the endpoint. Claims keep it from reading
+		// there, and it writes under a scope that no one can use. The guard sends neither.
+		token, err := g.getToken(ctx, func(options azcore.ClientOptions) (azcore.TokenCredential, error) {
+			return azidentity.NewManagedIdentityCredential(&azidentity.ManagedIdentityCredentialOptions{ClientOptions: options, ID: id})
+		}, policy.TokenRequestOptions{Scopes: []string{"https://arclogin.invalid"}, Claims: "{}"})
+		if _, transient := errors.AsType[*retry.Transient](err); transient && source.Kind == Arc && c.neverEnrolled(ctx) {
 			return Token{}, source.errorf(NotEnrolled, "has no identity: %s shows that this machine was never enrolled", c.Host.Config)
 		}
-		return result, err
+		return token, err
 	})
-}
-
-func (c Client) untilToken(ctx context.Context, source Source, try func(context.Context) (Token, error)) (Token, error) {
-	var token Token
-	var lastTraced string
-	err := retry.Do(ctx, func() { c.Notify("waiting for " + source.String()) }, func(ctx context.Context) (err error) {
-		if token, err = try(ctx); err != nil && err.Error() != lastTraced {
-			lastTraced = err.Error()
-			c.Trace("try failed: " + lastTraced)
-		}
-		return err
-	})
+	if failure, ok := errors.AsType[*Error](err); ok && failure.Reason == UnknownIdentity && c.isOwnID(ctx, source, selector, audience) {
+		failure.Err = ownIDError(source, selector)
+	}
 	return token, err
 }
 
-// outcome is what a transport saw during one try. The SDK flattens errors to text,
-// which may hold a reply's body, so its own errors are neither matched nor shown.
-type outcome struct {
-	err      error
-	keyRead  bool
-	lifetime time.Duration
+func (c Client) untilToken(ctx context.Context, source Source, try func(context.Context) (Token, error)) (Token, error) {
+	var lastTraced atomic.Value
+	return retry.Do(ctx, func() { c.Notify("waiting for " + source.String()) }, func(tryCtx context.Context) (Token, error) {
+		token, err := try(tryCtx)
+		if err != nil && !errors.Is(tryCtx.Err(), context.Canceled) && lastTraced.Swap(err.Error()) != err.Error() {
+			c.Trace("try failed: " + err.Error())
+		}
+		return token, err
+	})
 }
 
-func (o outcome) result(ctx context.Context, source Source, token azcore.AccessToken, sdkErr error) (Token, error) {
-	err := o.err
-	switch {
-	case sdkErr == nil:
-		return Token{Value: token.Token, ExpiresOn: token.ExpiresOn, Lifetime: o.lifetime}, nil
-	case err == nil && ctx.Err() != nil:
-		err = &retry.Transient{Err: source.errorf(Unreachable, "did not answer in time")}
-	case err == nil:
-		err = source.errorf(Untrusted, "sent a reply that the Azure SDK does not accept")
-	}
-	if failure, ok := errors.AsType[*Error](err); ok {
-		failure.KeyRead = o.keyRead
-	}
-	return Token{}, err
+func (c Client) neverEnrolled(ctx context.Context) bool {
+	never, _ := input.Await(ctx, c.Host.Config, func() (bool, error) { return c.Host.NeverEnrolled(), nil })
+	return never
 }
 
-func scopes(audience string) []string {
-	return []string{strings.TrimSuffix(audience, "/.default") + "/.default"}
+// isOwnID finds out whether an ID that the agent does not know is the system-assigned identity's.
+func (c Client) isOwnID(ctx context.Context, source Source, selector Selector, audience string) bool {
+	if source.Kind != Arc || uuid.Validate(selector.ClientID+selector.ObjectID) != nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // this only improves an error
+	defer cancel()
+	token, _ := c.Token(ctx, source, Selector{}, audience)
+	return selector.names(token.Value)
+}
+
+// names reports whether s holds the client ID or the object ID in token.
+func (s Selector) names(token string) bool {
+	decoded, _ := claims.Parse(token)
+	return s.ClientID != "" && strings.EqualFold(s.ClientID, decoded.ClientID) || s.ObjectID != "" && strings.EqualFold(s.ObjectID, decoded.ObjectID)
+}
+
+func ownIDError(source Source, selector Selector) error {
+	return input.Errorf("%s takes no ID for the system-assigned identity, and %s is this machine's own", source, selector.ClientID+selector.ObjectID).
+		WithFix("remove --client-id, --object-id and AZURE_CLIENT_ID: without them, the machine's own identity is used")
 }

@@ -49,6 +49,7 @@ func doctorCommand() command {
 				}
 				d.Login.Overridden = append(d.Login.Overridden, compat.OnlyForGetToken(sys.getenv)...)
 				d.LoginGiven = identityFlags.NamesIdentity() || identityFlags.Given("source", "server-id")
+				d.TimeoutGiven = identityFlags.Given("timeout")
 				d.KubeletVersion, d.Client, d.Now = *version, sys.identityClient(d.Login.Verbose), sys.now
 				if err := d.Validate(); err != nil {
 					return err

@@ -16,7 +16,7 @@ import (
 var diagnoses = map[emulator.Fault]string{
 	emulator.Stopped:            "agent 4 systemctl start himdsd",
 	emulator.Silent:             "agent 4 restart it if it is stuck",
-	emulator.Slow:               "token 4 restart it",
+	emulator.Slow:               "token 4 raise --timeout",
 	emulator.OneAtATime:         "token 4 restart it",
 	emulator.Unavailable:        "agent 4 azcmagent show",
 	emulator.Throttled:          "agent 4 journalctl -u himdsd",
@@ -39,7 +39,7 @@ var diagnoses = map[emulator.Fault]string{
 	emulator.OldAgent:           "token 7 upgrade the Arc agent",
 
 	emulator.VMStopped:    "agent 4 host networking",
-	emulator.VMSlow:       "agent 4 host networking",
+	emulator.VMSlow:       "agent 4 raise --timeout",
 	emulator.VMNotFound:   "agent 4 try again later",
 	emulator.VMGone:       "agent 4 try again later",
 	emulator.VMThrottled:  "agent 4 try again later",
@@ -48,7 +48,7 @@ var diagnoses = map[emulator.Fault]string{
 	emulator.VMAmbiguous:  "token 6 --client-id",
 
 	emulator.ACRUnavailable:       "registry 4 try again later",
-	emulator.ACRSlow:              "registry 4 HTTPS_PROXY",
+	emulator.ACRSlow:              "registry 4 raise --timeout",
 	emulator.ACRThrottled:         "registry 4 try again later",
 	emulator.ACRFirewall:          "registry 8 az acr network-rule add",
 	emulator.ACRRefused:           "registry 8 \naz role assignment create --role=AcrPull --assignee-object-id=" + emulator.SystemIdentity.ObjectID,
@@ -57,7 +57,7 @@ var diagnoses = map[emulator.Fault]string{
 	emulator.ACREmptyToken:        "registry 7 other than the registry",
 	emulator.ACRFutureCertificate: "registry 7 this machine's clock",
 	emulator.EntraUnavailable:     "token 4 try again later",
-	emulator.EntraSlow:            "token 4 HTTPS_PROXY",
+	emulator.EntraSlow:            "token 4 raise --timeout",
 }
 
 // withApplication writes a kubeconfig whose stanza signs in to Entra, and runs its arguments.

@@ -21,7 +21,7 @@ func getTokenCommand() command {
   sudo arclogin -o claims          # who is this machine?
   sudo arclogin -v -o claims       # and how was that found out?`,
 		setup: func(set *pflag.FlagSet) action {
-			output := set.StringP("output", "o", "json", "`format`: json (an ExecCredential), token or claims")
+			output := set.StringP("output", "o", "json", "`format`: json (an ExecCredential), token, claims or claims-json")
 			flags := compat.AddTokenFlags(set)
 			return func(ctx context.Context, sys system) error {
 				options, err := flags.Resolve(sys.getenv, sys.stderr.warn)
@@ -35,8 +35,8 @@ func getTokenCommand() command {
 }
 
 func getToken(ctx context.Context, sys system, options login.Options, output string) error {
-	if !slices.Contains([]string{"json", "token", "claims"}, output) {
-		return input.Errorf("unknown output format %q", output).WithFix("give -o json, -o token or -o claims")
+	if !slices.Contains([]string{"json", "token", "claims", "claims-json"}, output) {
+		return input.Errorf("unknown output format %q", output).WithFix("give -o json, -o token, -o claims or -o claims-json")
 	}
 	version, err := credential.ParseExecInfo(sys.getenv("KUBERNETES_EXEC_INFO"))
 	if err != nil {
@@ -58,12 +58,15 @@ func getToken(ctx context.Context, sys system, options login.Options, output str
 	switch output {
 	case "token":
 		return sys.print(token.Value + "\n")
-	case "claims":
+	case "claims", "claims-json":
 		decoded, err := claims.Parse(token.Value)
 		if err != nil {
 			return err
 		}
-		return sys.print(decoded.String() + "\n")
+		if output == "claims-json" {
+			return printJSON(sys, decoded)
+		}
+		return sys.print(decoded.Long() + "\n")
 	}
 	document, err := credential.MarshalExec(version, token.Value, credential.EarlyExpiry(now, life))
 	if err != nil {

@@ -13,7 +13,7 @@ const module = "github.com/arclogin/arclogin/"
 
 // layers go from the bottom up. A package may import from its own layer and those below.
 var layers = [][]string{
-	{"internal/plain", "internal/input", "internal/retry", "internal/wire", "internal/document"},
+	{"internal/plain", "internal/input", "internal/retry", "internal/wire", "internal/document", "internal/claims"},
 	{"arc"},
 	{"identity"},
 	{"internal/"},
@@ -36,7 +36,7 @@ func goList(t *testing.T, goos string, args ...string) []string {
 func objection(from, to string) string {
 	to, ours := strings.CutPrefix(to, module)
 	switch {
-	case strings.Contains(to, "azure-sdk-for-go") && from != "identity" && from != "e2e/bench/imports":
+	case strings.Contains(to, "azure-sdk-for-go") && !strings.HasSuffix(to, "/log") && from != "identity" && from != "e2e/bench/imports":
 		return "only identity may use the Azure SDK, because only there is it guarded"
 	case !ours:
 		return ""

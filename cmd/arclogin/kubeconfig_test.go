@@ -32,7 +32,7 @@ func offline(t *testing.T, env []string, args ...string) (stdout, stderr string,
 		env = append(env, "ARCLOGIN_SOURCE=arc")
 	}
 	code = run(t.Context(), args, system{
-		stdin: strings.NewReader(""), stdout: &out, stderr: console{&errs}, now: time.Now,
+		stdin: strings.NewReader(""), stdout: &out, stderr: &console{out: &errs}, now: time.Now,
 		getenv: testhost.Getenv(append(env, "IMDS_ENDPOINT=http://localhost:1")...),
 		dial: func(_ context.Context, _, address string) (net.Conn, error) {
 			t.Errorf("dialled %s", address)

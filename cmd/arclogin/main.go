@@ -5,8 +5,12 @@ import (
 	"context"
 	"errors"
 	"os"
+	"os/signal"
 	"runtime"
+	"syscall"
 	"time"
+
+	sdklog "github.com/Azure/azure-sdk-for-go/sdk/azcore/log"
 
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/compat"
@@ -15,9 +19,14 @@ import (
 
 // SIGINT and SIGTERM keep their default action, which ends the process at once.
 func main() {
-	runtime.GOMAXPROCS(1) // nothing here runs in parallel, and waking a second core costs time
+	runtime.GOMAXPROCS(1)          // nothing here runs in parallel, and waking a second core costs time
+	signal.Ignore(syscall.SIGPIPE) // or a log that has gone away would end the run
+	stderr := &console{out: os.Stderr}
+	if os.Getenv("AZURE_SDK_GO_LOGGING") == "all" {
+		sdklog.SetListener(func(_ sdklog.Event, text string) { stderr.write(text) })
+	}
 	os.Exit(int(run(context.Background(), compat.Args(os.Args[0], os.Args[1:]), system{
-		stdin: os.Stdin, stdout: os.Stdout, stderr: console{os.Stderr},
+		stdin: os.Stdin, stdout: os.Stdout, stderr: stderr,
 		getenv: os.Getenv, now: time.Now, dial: wire.Dial,
 	})))
 }

@@ -32,7 +32,7 @@ func visibleFlags(c command) (flags []*pflag.Flag) {
 // choices returns the words that a flag takes, and whether it takes a path instead.
 func choices(c command, f *pflag.Flag) (words string, path bool) {
 	placeholder, _ := pflag.UnquoteUsage(f)
-	words = map[string]string{"source": "auto arc vm", "os": "linux windows", "output": "json token claims"}[f.Name]
+	words = map[string]string{"source": "auto arc vm", "os": "linux windows", "output": "json token claims claims-json"}[f.Name]
 	if f.Name == "output" && c.name == "doctor" {
 		words = "text json"
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"io"
 	"os"
 	"time"
@@ -17,7 +18,7 @@ import (
 type system struct {
 	stdin  io.Reader
 	stdout io.Writer
-	stderr console
+	stderr *console
 	getenv func(string) string
 	now    func() time.Time
 	dial   wire.DialFunc
@@ -36,6 +37,13 @@ func (sys system) identityClient(verbose bool) identity.Client {
 func (sys system) print(document string) error {
 	_, err := io.WriteString(sys.stdout, document)
 	return err
+}
+
+func printJSON[Document any](sys system, document Document) error {
+	encoder := json.NewEncoder(sys.stdout)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(document)
 }
 
 func addOutFlag(set *pflag.FlagSet) *string {

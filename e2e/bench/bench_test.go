@@ -141,3 +141,23 @@ func BenchmarkNoSource(b *testing.B) {
 	}
 	report(b, wall)
 }
+
+// BenchmarkSlowSource compares a whole run with the time that the agent itself takes.
+func BenchmarkSlowSource(b *testing.B) {
+	needSandbox(b)
+	for _, slowness := range []time.Duration{7 * time.Second, 20 * time.Second} {
+		b.Run(slowness.String(), func(b *testing.B) {
+			plan := testhost.Must(emulator.ParsePlan(string(emulator.Slow)))(b)
+			azure := testhost.Must(emulator.New(emulator.Options{KeyDir: sandbox.KeyDir, Faults: plan.Strikes, Slowness: slowness}))(b)
+			defer testhost.Must(azure.ServeAgent(emulator.AgentAddress))(b).Close()
+			var wall []float64
+			for b.Loop() {
+				start := time.Now()
+				testhost.Check(b, arclogin().command().Run())
+				wall = append(wall, milliseconds(start))
+			}
+			report(b, wall)
+			b.ReportMetric(median(wall)/float64(slowness.Milliseconds()), "time/source")
+		})
+	}
+}

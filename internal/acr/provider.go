@@ -3,6 +3,7 @@ package acr
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/login"
 	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/wire"
 )
 
 // The service account annotations that name a pod's identity.
@@ -87,11 +89,16 @@ func (p Provider) Answer(ctx context.Context, request *providerv1.CredentialProv
 
 func (p Provider) exchange(ctx context.Context, server string, who login.Options) (providerv1.AuthConfig, error) {
 	who.Audience = p.Audience
+	start := time.Now()
 	token, err := who.Token(ctx, p.Client)
+	tokenTime := time.Since(start)
 	if err != nil {
 		return providerv1.AuthConfig{}, err
 	}
 	refreshToken, err := Registry{LoginServer: server, Client: p.Client}.Exchange(ctx, token.Value)
+	if err != nil && ctx.Err() != nil && tokenTime > time.Since(start)/2 {
+		err = fmt.Errorf("the identity source %w: its token took %s, which left too little for the registry %s", wire.ErrSlow, tokenTime.Round(100*time.Millisecond), server)
+	}
 	return providerv1.AuthConfig{Username: refreshTokenUser, Password: refreshToken}, err
 }
 

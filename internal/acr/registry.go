@@ -87,42 +87,40 @@ type request struct {
 	accept                     []int
 }
 
-func (r Registry) send(ctx context.Context, want request) (reply *wire.Reply, err error) {
+func (r Registry) send(ctx context.Context, want request) (*wire.Reply, error) {
 	transport := wire.Proxied(r.Client.Dial, r.Client.Getenv)
 	defer transport.CloseIdleConnections()
 	target := "https://" + r.LoginServer + want.path
-	err = retry.Do(ctx, func() { r.Client.Notify("waiting for the registry " + r.LoginServer) }, func(ctx context.Context) error {
+	return retry.Do(ctx, func() { r.Client.Notify("waiting for the registry " + r.LoginServer) }, func(ctx context.Context) (*wire.Reply, error) {
 		req, err := http.NewRequestWithContext(ctx, want.method, target, strings.NewReader(want.body))
 		if err != nil {
-			return err
+			return nil, err
 		}
 		req.Header = want.header
-		var failure *wire.Error
-		if reply, failure = wire.Send(transport, req, want.secret); failure != nil {
+		reply, failure := wire.Send(transport, req, want.secret)
+		if failure != nil {
 			r.Client.Trace(fmt.Sprintf("%s %s: %v", want.method, target, failure))
 			if failure.Passing() {
-				return &retry.Transient{Err: r.errorf(Unreachable, "%w", failure)}
+				return nil, &retry.Transient{Err: r.errorf(Unreachable, "%w", failure)}
 			}
-			return r.errorf(Untrusted, "%w", failure)
+			return nil, r.errorf(Untrusted, "%w", failure)
 		}
 		r.Client.Trace(fmt.Sprintf("%s %s: %s", want.method, target, reply.StatusLine()))
 		if slices.Contains(want.accept, reply.Status) {
-			return nil
+			return reply, nil
 		}
-		return r.refusal(reply)
+		return nil, r.refusal(reply)
 	})
-	return reply, err
 }
 
 func (r Registry) refusal(reply *wire.Reply) error {
 	words := reply.Words()
-	says := func(phrase string) bool { return strings.Contains(strings.ToLower(words), phrase) }
 	switch {
 	case reply.Busy():
 		return &retry.Transient{Err: r.errorf(Unreachable, "is unavailable: %s", words), After: reply.RetryAfter()}
 	case reply.Status < http.StatusBadRequest:
 		return r.errorf(Untrusted, "answered %s", reply.StatusLine())
-	case reply.Status == http.StatusForbidden && (reply.IsHTML() || says(" ip ") || says("firewall")):
+	case reply.Status == http.StatusForbidden && (reply.IsHTML() || reply.Says(" ip ") || reply.Says("firewall")):
 		return r.errorf(Firewall, "refused: %s", words)
 	}
 	return r.errorf(Refused, "refused: %s", words)

@@ -39,9 +39,14 @@ type Advice struct {
 // ClockHint is the remedy for a wrong clock.
 const ClockHint = "set this machine's clock and keep it set with NTP; a board without a clock battery boots in the past"
 
+const slowHint = "raise --timeout if the uplink is slow (kubelet allows a pull 60s), and check the link and any proxy"
+
 // For explains err to someone on the operating system goos.
 func For(err error, goos string) Advice {
 	a := Advice{Code: Other, Cause: err.Error(), Hint: "run it again with -v to see how far it got"}
+	if errors.Is(err, wire.ErrSlow) {
+		a.Code, a.Hint = Unreachable, slowHint
+	}
 	if failure, ok := errors.AsType[*identity.Error](err); ok {
 		a.Code, a.Hint = forIdentity(failure, platformOf(goos))
 		if failure.Reason == identity.NoSource {
@@ -54,7 +59,9 @@ func For(err error, goos string) Advice {
 		a.Code, a.Hint = forRegistry(failure)
 	}
 	if bad, ok := errors.AsType[*input.Error](err); ok {
-		a.Code, a.Hint = BadInput, bad.Fix
+		if a.Hint = bad.Fix; a.Code == Other {
+			a.Code = BadInput
+		}
 	}
 	if errors.Is(err, claims.ErrNotJWT) {
 		a.Code, a.Hint = Untrusted, "Azure issues JWTs: check which program is answering, with -v"
@@ -73,6 +80,9 @@ func For(err error, goos string) Advice {
 func forRegistry(failure *acr.Error) (Code, string) {
 	switch failure.Reason {
 	case acr.Unreachable:
+		if errors.Is(failure, wire.ErrSlow) {
+			return Unreachable, slowHint
+		}
 		return Unreachable, "check the registry's name, DNS, the firewall and HTTPS_PROXY; if it is only busy, try again later"
 	case acr.Firewall:
 		return TokenRefused, "the registry's firewall shuts this machine out, whatever its roles: allow its address with 'az acr network-rule add', or use the private endpoint"

@@ -5,29 +5,32 @@ import (
 	"io/fs"
 
 	"github.com/arclogin/arclogin/identity"
+	"github.com/arclogin/arclogin/internal/wire"
 )
 
 // platform holds the hints that differ between operating systems.
 type platform struct {
-	startAgent, agentLog, readKeys, mountKeys, whoListens, reachVM string
+	startAgent, restartAgent, agentLog, readKeys, mountKeys, whoListens, reachVM string
 }
 
 func platformOf(goos string) platform {
 	if goos == "windows" {
 		return platform{
-			startAgent: "start the himds service: 'Start-Service himds'; a pod must be a HostProcess container to reach it",
-			agentLog:   `%ProgramData%\AzureConnectedMachineAgent\Log\himds.log`,
-			readKeys:   "run elevated, or add this account to the local group 'Hybrid agent extension applications'",
-			mountKeys:  `%ProgramData%\AzureConnectedMachineAgent\Tokens is not visible here; a pod must be a HostProcess container to read it`,
-			whoListens: "'Get-NetTCPConnection -LocalPort 40342' should show the himds service",
-			reachVM:    "a pod reaches the metadata service only as a HostProcess container",
+			startAgent:   "start the himds service: 'Start-Service himds'; a pod must be a HostProcess container to reach it",
+			restartAgent: "'Restart-Service himds'",
+			agentLog:     `%ProgramData%\AzureConnectedMachineAgent\Log\himds.log`,
+			readKeys:     "run elevated, or add this account to the local group 'Hybrid agent extension applications'",
+			mountKeys:    `%ProgramData%\AzureConnectedMachineAgent\Tokens is not visible here; a pod must be a HostProcess container to read it`,
+			whoListens:   "'Get-NetTCPConnection -LocalPort 40342' should show the himds service",
+			reachVM:      "a pod reaches the metadata service only as a HostProcess container",
 		}
 	}
 	const keyDir = "/var/opt/azcmagent/tokens"
 	return platform{
-		startAgent: "start the agent: 'systemctl start himdsd', or restart it if it is stuck; a container needs host networking to reach it",
-		agentLog:   "'journalctl -u himdsd'",
-		readKeys:   "run as root, or join the group himds ('usermod -aG himds USER') and log in again",
+		startAgent:   "start the agent: 'systemctl start himdsd', or restart it if it is stuck; a container needs host networking to reach it",
+		restartAgent: "'systemctl restart himdsd'",
+		agentLog:     "'journalctl -u himdsd'",
+		readKeys:     "run as root, or join the group himds ('usermod -aG himds USER') and log in again",
 		mountKeys: "in a container, mount the host's key directory (and nothing above it) read-only:\n" +
 			"  systemd-nspawn: --bind-ro=" + keyDir + "\n" +
 			"  pod volumes: [{name: arc-keys, hostPath: {path: " + keyDir + "}}]\n" +
@@ -51,6 +54,9 @@ func forIdentity(failure *identity.Error, p platform) (Code, string) {
 	case identity.NoSource:
 		return NoSource, "install the Azure Arc agent and run 'azcmagent connect'; in a container, use the host's network and mount the agent's key directory; to skip discovery, give --source arc or --source vm"
 	case identity.Unreachable:
+		if errors.Is(failure, wire.ErrSlow) {
+			return Unreachable, by("raise --timeout if the uplink is slow, and test it with 'azcmagent check'; restart it if it is stuck: "+p.restartAgent, later, slowHint)
+		}
 		return Unreachable, by(p.startAgent, p.reachVM+"; on the host, check that no firewall blocks it, or give --source arc if this VM runs Arc", proxy)
 	case identity.Unavailable:
 		return Unreachable, by("check that 'azcmagent show' says Connected, and read "+p.agentLog+"; a machine that is not enrolled needs 'azcmagent connect'", later, later)

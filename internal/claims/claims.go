@@ -15,11 +15,20 @@ import (
 // ErrNotJWT says no more than this, because a parser's error may quote the token.
 var ErrNotJWT = errors.New("the token is not a JWT, so it has no claims to show")
 
-// Claims are the ones that matter to an operator. Their text is safe to show.
+// Claims are the ones that matter to an operator. Their text is safe to show,
+// and their JSON names are a promise to users.
 type Claims struct {
-	ObjectID, ClientID, Tenant, Audience string
-	// Issued and Expires are zero if the token does not say.
-	Issued, Expires time.Time
+	ObjectID string `json:"objectId"`
+	ClientID string `json:"clientId"`
+	Tenant   string `json:"tenant"`
+	Audience string `json:"audience"`
+	// These are zero if the token does not say.
+	Expires    time.Time `json:"expires,omitzero"`
+	Issuer     string    `json:"issuer,omitempty"`
+	Issued     time.Time `json:"issued,omitzero"`
+	ResourceID string    `json:"resourceId,omitempty"`
+	Groups     []string  `json:"groups,omitempty"`
+	Roles      []string  `json:"roles,omitempty"`
 }
 
 // Parse decodes token's payload.
@@ -29,39 +38,70 @@ func Parse(token string) (Claims, error) {
 		ObjectID string `json:"oid"`
 		Tenant   string `json:"tid"`
 		// Version 1 tokens have appid, version 2 tokens azp.
-		AppID string `json:"appid"`
-		Party string `json:"azp"`
+		AppID      string           `json:"appid"`
+		Party      string           `json:"azp"`
+		ResourceID string           `json:"xms_mirid"`
+		Groups     jwt.ClaimStrings `json:"groups"`
+		Roles      jwt.ClaimStrings `json:"roles"`
 	}
 	// An unknown signing method does not stop the claims from being read.
 	if _, _, err := jwt.NewParser(jwt.WithPaddingAllowed()).ParseUnverified(token, &payload); err != nil && !errors.Is(err, jwt.ErrTokenUnverifiable) {
 		return Claims{}, ErrNotJWT
 	}
 	c := Claims{
-		ObjectID: plain.Excerpt(payload.ObjectID),
-		ClientID: plain.Excerpt(cmp.Or(payload.AppID, payload.Party)),
-		Tenant:   plain.Excerpt(payload.Tenant),
-		Audience: plain.Excerpt(strings.Join(payload.Audience, ", ")),
+		ObjectID:   plain.Excerpt(payload.ObjectID),
+		ClientID:   plain.Excerpt(cmp.Or(payload.AppID, payload.Party)),
+		Tenant:     plain.Excerpt(payload.Tenant),
+		Audience:   plain.Excerpt(strings.Join(payload.Audience, ", ")),
+		Issuer:     plain.Excerpt(payload.Issuer),
+		ResourceID: plain.Excerpt(payload.ResourceID),
+		Groups:     excerpts(payload.Groups),
+		Roles:      excerpts(payload.Roles),
 	}
 	if payload.IssuedAt != nil {
-		c.Issued = payload.IssuedAt.Time
+		c.Issued = payload.IssuedAt.UTC()
 	}
 	if payload.ExpiresAt != nil {
-		c.Expires = payload.ExpiresAt.Time
+		c.Expires = payload.ExpiresAt.UTC()
 	}
 	return c, nil
 }
 
-// String returns one labelled line for each claim. The two IDs look alike and are easily
-// mixed up: roles are bound to the object ID, and identities are selected by the client ID.
-func (c Claims) String() string {
-	expires := ""
-	if !c.Expires.IsZero() {
-		expires = c.Expires.UTC().Format(time.RFC3339)
+func excerpts(texts []string) (safe []string) {
+	for _, text := range texts {
+		safe = append(safe, plain.Excerpt(text))
 	}
+	return safe
+}
+
+// String returns five labelled lines. The two IDs look alike and are easily mixed up:
+// roles are bound to the object ID, and identities are selected by the client ID.
+func (c Claims) String() string {
 	const absent = "(not in the token)"
 	return "object ID: " + cmp.Or(c.ObjectID, absent) +
 		"\nclient ID: " + cmp.Or(c.ClientID, absent) +
 		"\ntenant:    " + cmp.Or(c.Tenant, absent) +
 		"\naudience:  " + cmp.Or(c.Audience, absent) +
-		"\nexpires:   " + cmp.Or(expires, absent)
+		"\nexpires:   " + cmp.Or(timestamp(c.Expires), absent)
+}
+
+// Long is String, and a line for each further claim that the token has.
+func (c Claims) Long() string {
+	text := c.String()
+	for _, line := range [][2]string{
+		{"issuer:    ", c.Issuer}, {"issued:    ", timestamp(c.Issued)}, {"resource:  ", c.ResourceID},
+		{"groups:    ", strings.Join(c.Groups, ", ")}, {"roles:     ", strings.Join(c.Roles, ", ")},
+	} {
+		if line[1] != "" {
+			text += "\n" + line[0] + line[1]
+		}
+	}
+	return text
+}
+
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Format(time.RFC3339)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/login"
+	"github.com/arclogin/arclogin/internal/retry"
 )
 
 const (
@@ -25,6 +26,8 @@ type Doctor struct {
 	Login login.Options
 	// LoginGiven keeps Login in force even if Kubeconfig or ImageConfig names another identity.
 	LoginGiven bool
+	// TimeoutGiven waits that long even for a server that is down.
+	TimeoutGiven bool
 	// Client lends its dialer, environment and voice, all of which must be set.
 	Client identity.Client
 	Now    func() time.Time
@@ -54,9 +57,11 @@ func (d Doctor) Validate() error {
 func (d Doctor) Run(ctx context.Context, wait time.Duration, progress func(Report)) Report {
 	deadline := time.Now().Add(wait)
 	var earlier Report
-	for limit := patience; ; limit = max(patience, time.Until(deadline)) {
-		// The first verdict comes quickly. Later rounds give a slow source the whole --timeout.
-		report := round{Doctor: d, limit: min(limit, d.Login.Timeout)}.run(ctx)
+	if !d.TimeoutGiven {
+		ctx = retry.WithPatience(ctx, patience)
+	}
+	for {
+		report := round{Doctor: d, limit: d.Login.Timeout}.run(ctx)
 		progress(report.Since(earlier))
 		if report.Code() == advice.OK || !time.Now().Before(deadline) {
 			return report

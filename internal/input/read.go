@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"time"
 	"unicode/utf16"
 
 	"github.com/arclogin/arclogin/internal/plain"
@@ -29,21 +30,33 @@ func ReadAll(name string, r io.Reader) ([]byte, error) {
 	return data, nil
 }
 
-// ReadStdin is ReadAll with a deadline, for a stream that its writer may never close.
-func ReadStdin(ctx context.Context, stdin io.Reader) ([]byte, error) {
-	var data []byte
+// Await returns what read does, unless ctx ends first. A read cannot be interrupted:
+// a pipe's writer may never close it, and a network file system may hang.
+func Await[T any](ctx context.Context, name string, read func() (T, error)) (T, error) {
+	var value, none T
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		data, err = ReadAll("stdin", stdin)
+		value, err = read()
 		done <- err
 	}()
 	select {
 	case err := <-done:
-		return data, err
+		return value, err
 	case <-ctx.Done():
-		return nil, Errorf("stdin did not end before the deadline").WithFix("pipe the input in; kubelet does this itself")
 	}
+	// A file that was opened just at the deadline is not what used up the time.
+	select {
+	case err := <-done:
+		return value, err
+	case <-time.After(100 * time.Millisecond):
+		return none, Errorf("%s did not end before the deadline", plain.Line(name)).WithFix("if it is a pipe, check that its writer writes and closes it; otherwise check its file system")
+	}
+}
+
+// ReadStdin reads a request from a stream that its writer may never close.
+func ReadStdin(ctx context.Context, stdin io.Reader) ([]byte, error) {
+	return Await(ctx, "stdin", func() ([]byte, error) { return ReadAll("stdin", stdin) })
 }
 
 // ReadFile reads a file that the user named. It may be a pipe.

@@ -22,7 +22,7 @@ func within30s(try func(context.Context, time.Duration) error) (took time.Durati
 	defer cancel()
 	var count atomic.Int32
 	start := time.Now()
-	err = Do(ctx, func() { count.Add(1) }, func(ctx context.Context) error { return try(ctx, time.Since(start)) })
+	_, err = Do(ctx, func() { count.Add(1) }, func(ctx context.Context) (bool, error) { return true, try(ctx, time.Since(start)) })
 	return time.Since(start), count.Load(), err
 }
 
@@ -58,20 +58,54 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 	})
 }
 
-func TestASlowServerGetsLongerTries(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		_, _, err := within30s(func(ctx context.Context, _ time.Duration) error {
-			select {
-			case <-time.After(8 * time.Second):
-				return nil
-			case <-ctx.Done():
-				return &Transient{Err: errCut}
+// answerAfter is a try that takes a while.
+func answerAfter(ctx context.Context, delay time.Duration, answer error) error {
+	select {
+	case <-time.After(delay):
+		return answer
+	case <-ctx.Done():
+		return &Transient{Err: errCut}
+	}
+}
+
+func TestTriesSideBySide(t *testing.T) {
+	const s, never = time.Second, time.Hour
+	type reply struct {
+		delay time.Duration
+		err   error
+	}
+	busy := &Transient{Err: errDown}
+	for name, c := range map[string]struct {
+		// replies are by the number of the try. The last one repeats.
+		replies []reply
+		took    time.Duration
+		want    error
+	}{
+		"slow":                         {[]reply{{7 * s, nil}}, 7 * s, nil},
+		"very slow":                    {[]reply{{29 * s, nil}}, 29 * s, nil},
+		"one lost":                     {[]reply{{never, nil}, {s, nil}}, 6 * s, nil},
+		"one lost, then slow":          {[]reply{{never, nil}, {16 * s, nil}}, 21 * s, nil},
+		"busy while it serves another": {[]reply{{20 * s, nil}, {0, busy}}, 20 * s, nil},
+		"refusing a second request":    {[]reply{{20 * s, nil}, {0, errDown}}, 20 * s, nil},
+		"slow to refuse":               {[]reply{{12 * s, errDown}}, 12 * s, errDown},
+		"silent":                       {[]reply{{never, nil}}, 30 * s, errCut},
+		"down briefly, then silent":    {[]reply{{2 * s, busy}, {never, nil}}, 30 * s, errCut},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var tries, running atomic.Int32
+			took, _, err := within30s(func(ctx context.Context, _ time.Duration) error {
+				defer running.Add(-1)
+				if running.Add(1) > maxAtOnce {
+					t.Errorf("%s: too many at once", name)
+				}
+				r := c.replies[min(int(tries.Add(1)), len(c.replies))-1]
+				return answerAfter(ctx, r.delay, r.err)
+			})
+			if !errors.Is(err, c.want) || took != c.took || running.Load() != 0 {
+				t.Errorf("%s: %v after %s, with %d still running", name, err, took, running.Load())
 			}
 		})
-		if err != nil {
-			t.Error(err)
-		}
-	})
+	}
 }
 
 func TestTheDeadlineDoesNotHideTheCause(t *testing.T) {
@@ -91,8 +125,27 @@ func TestTheDeadlineDoesNotHideTheCause(t *testing.T) {
 
 func TestCancellingEndsTheLoop(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	err := Do(ctx, func() {}, func(context.Context) error { cancel(); return &Transient{Err: errDown} })
+	_, err := Do(ctx, func() {}, func(context.Context) (bool, error) { cancel(); return false, &Transient{Err: errDown} })
 	if !errors.Is(err, context.Canceled) {
 		t.Error(err)
+	}
+}
+
+func TestPatienceEndsOnlyTheWaitForAServerThatIsDown(t *testing.T) {
+	for delay, want := range map[time.Duration]error{0: errDown, 20 * time.Second: nil} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(WithPatience(t.Context(), 5*time.Second), 30*time.Second)
+			defer cancel()
+			start := time.Now()
+			_, err := Do(ctx, func() {}, func(ctx context.Context) (bool, error) {
+				if delay == 0 {
+					return false, &Transient{Err: errDown, Poll: true}
+				}
+				return true, answerAfter(ctx, delay, nil)
+			})
+			if took := time.Since(start).Truncate(time.Second); !errors.Is(err, want) || took != max(delay, 5*time.Second) {
+				t.Errorf("%v after %s", err, took)
+			}
+		})
 	}
 }

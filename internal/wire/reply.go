@@ -82,3 +82,8 @@ func (r *Reply) Words() string {
 	}
 	return plain.Excerpt(words, r.secrets...)
 }
+
+// Says reports whether the body has phrase, which must be in lower case.
+func (r *Reply) Says(phrase string) bool {
+	return bytes.Contains(bytes.ToLower(r.Body), []byte(phrase))
+}

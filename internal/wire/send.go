@@ -11,7 +11,9 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
+	"sync/atomic"
 
 	"golang.org/x/net/http/httpproxy"
 
@@ -51,10 +53,11 @@ func Proxied(dial DialFunc, getenv func(string) string) *http.Transport {
 // Problem is why a request has no usable reply.
 type Problem int
 
-// NoConnection and NoAnswer may pass; the others do not.
+// The first three may pass; the others do not.
 const (
 	NoConnection Problem = iota + 1
-	NoAnswer
+	Dropped
+	Slow
 	BadReply
 	BadCertificate
 	CertificateDates
@@ -68,13 +71,21 @@ type Error struct {
 
 func (e *Error) Error() string { return e.text }
 
+// ErrSlow is a server that took the connection, and had not answered when the deadline came.
+var ErrSlow = &Error{Slow, "is running, but did not answer in time"}
+
 // Passing reports whether another try may go better.
-func (e *Error) Passing() bool { return e.Problem == NoConnection || e.Problem == NoAnswer }
+func (e *Error) Passing() bool { return e.Problem <= Slow }
 
 // Send makes one round trip, follows no redirect and buffers the reply.
 // The secrets are those in the request: no text made from the reply repeats them.
 func Send(transport http.RoundTripper, req *http.Request, secrets ...string) (*Reply, *Error) {
-	resp, err := transport.RoundTrip(req)
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }, TLSHandshakeStart: func() { connected.Store(true) }}
+	resp, err := transport.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
+	if err != nil && req.Context().Err() != nil && !connected.Load() {
+		return nil, &Error{NoConnection, "is unreachable: no connection was made in time"}
+	}
 	if err != nil {
 		return nil, classify(req.Context(), err, secrets)
 	}
@@ -94,7 +105,7 @@ func Send(transport http.RoundTripper, req *http.Request, secrets ...string) (*R
 
 func classify(ctx context.Context, err error, secrets []string) *Error {
 	if ctx.Err() != nil {
-		return &Error{NoAnswer, "did not answer in time"}
+		return ErrSlow
 	}
 	if fromProxy, ok := errors.AsType[*Error](err); ok {
 		return fromProxy
@@ -109,7 +120,7 @@ func classify(ctx context.Context, err error, secrets []string) *Error {
 	if op, ok := errors.AsType[*net.OpError](err); ok && (op.Op == "dial" || op.Op == "proxyconnect") {
 		return &Error{NoConnection, "is unreachable: " + words}
 	}
-	return &Error{NoAnswer, "broke off the connection: " + words}
+	return &Error{Dropped, "broke off the connection: " + words}
 }
 
 // Response turns r back into what an http.RoundTripper returns.

@@ -5,7 +5,7 @@ _arclogin() {
 	((COMP_CWORD == 1)) && words='get-token kubeconfig acr acr-config doctor version help'
 	case $command:${COMP_WORDS[COMP_CWORD - 1]} in
 	help:help) words='get-token kubeconfig acr acr-config doctor version help' ;;
-	get-token:--output | get-token:-o) words='json token claims' ;;
+	get-token:--output | get-token:-o) words='json token claims claims-json' ;;
 	get-token:--source) words='auto arc vm' ;;
 	kubeconfig:--source) words='auto arc vm' ;;
 	acr:--source) words='auto arc vm' ;;

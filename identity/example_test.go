@@ -1,0 +1,44 @@
+package identity_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"time"
+
+	"github.com/arclogin/arclogin/arc"
+	"github.com/arclogin/arclogin/identity"
+)
+
+func ExampleClient_Token() {
+	// This stands in for the machine's source. On a real one, leave the Preference empty.
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"access_token": "example", "expires_in": "3600"}`)
+	}))
+	defer service.Close()
+
+	// A source that is down is waited for, so give a deadline.
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	var client identity.Client
+	source, err := client.Discover(ctx, identity.Preference{Kind: identity.VM, VMEndpoint: service.URL})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	token, err := client.Token(ctx, source, identity.Selector{}, "api://my-cluster")
+	fmt.Println(token.Value, token.Lifetime, err)
+	// Output: example 1h0m0s <nil>
+}
+
+func ExampleError() {
+	client := identity.Client{Host: &arc.Host{}} // a machine with no trace of Azure
+	_, err := client.Discover(context.Background(), identity.Preference{})
+	if failure, ok := errors.AsType[*identity.Error](err); ok && failure.Reason == identity.NoSource {
+		fmt.Println(failure)
+	}
+	// Output: this host has no Azure Arc agent and is not an Azure VM
+}
