@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 const maxKeySize = 4096
@@ -44,7 +44,7 @@ func (h Host) VetChallenge(header string) (string, error) {
 		return "", err
 	case len(key) > maxKeySize:
 		return "", fmt.Errorf("%w: %s is larger than %d bytes", ErrBadChallenge, path, maxKeySize)
-	case !plain.IsToken(string(key)):
+	case !safetext.IsToken(string(key)):
 		return "", fmt.Errorf("%w: %s does not hold a key", ErrBadChallenge, path)
 	}
 	return path, nil
@@ -59,9 +59,9 @@ func (h Host) keyPath(header string) (string, error) {
 	name := filepath.Base(named)
 	path := filepath.Join(h.KeyDir, name)
 	// IsLocal rules out Windows device names such as NUL.key.
-	proper := len(name) <= 255 && strings.HasSuffix(name, ".key") && plain.Only(name, "-_.") && filepath.IsLocal(name)
+	proper := len(name) <= 255 && strings.HasSuffix(name, ".key") && safetext.ContainsOnly(name, "-_.") && filepath.IsLocal(name)
 	if h.KeyDir == "" || !proper || !samePath(named, path) {
-		return "", fmt.Errorf("%w: %q is not a .key file in %s", ErrBadChallenge, plain.Excerpt(named), h.KeyDir)
+		return "", fmt.Errorf("%w: %q is not a .key file in %s", ErrBadChallenge, safetext.Excerpt(named), h.KeyDir)
 	}
 	return path, nil
 }

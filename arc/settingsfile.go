@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // These parsers are ours because the dotenv libraries give up at the first line that is
@@ -119,5 +119,5 @@ func cutAssignment(line string) (name, rest string, ok bool) {
 	if after, exported := strings.CutPrefix(name, "export"); exported && after != strings.TrimSpace(after) {
 		name = strings.TrimSpace(after)
 	}
-	return name, rest, name != "" && plain.Only(name, "_")
+	return name, rest, name != "" && safetext.ContainsOnly(name, "_")
 }

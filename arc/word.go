@@ -7,7 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // maxValue keeps lines like A=$A$A from doubling a value without end.
@@ -68,11 +68,11 @@ func expand(s string, earlier variables) (value, rest string, err error) {
 	var name string
 	if inner, braced := strings.CutPrefix(s, "{"); braced {
 		var closed bool
-		if name, rest, closed = strings.Cut(inner, "}"); !closed || !plain.Only(name, "_") {
+		if name, rest, closed = strings.Cut(inner, "}"); !closed || !safetext.ContainsOnly(name, "_") {
 			return "", rest, errors.New("uses a ${...} form other than ${NAME}")
 		}
 	} else {
-		rest = strings.TrimLeftFunc(s, func(r rune) bool { return plain.Only(string(r), "_") })
+		rest = strings.TrimLeftFunc(s, func(r rune) bool { return safetext.ContainsOnly(string(r), "_") })
 		name = s[:len(s)-len(rest)]
 	}
 	v, ok := earlier[name]

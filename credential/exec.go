@@ -12,7 +12,7 @@ import (
 	clientauthv1beta1 "k8s.io/client-go/pkg/apis/clientauthentication/v1beta1"
 
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // ExecVersion is an API version of ExecCredential.
@@ -35,7 +35,7 @@ func ParseExecInfo(execInfo string) (ExecVersion, error) {
 	}
 	version := ExecVersion(info.APIVersion)
 	if version != ExecV1 && version != ExecV1beta1 {
-		return "", input.Errorf("KUBERNETES_EXEC_INFO asks for the unsupported version %q", plain.Excerpt(info.APIVersion)).
+		return "", input.Errorf("KUBERNETES_EXEC_INFO asks for the unsupported version %q", safetext.Excerpt(info.APIVersion)).
 			WithFix("set the exec stanza's apiVersion to " + string(ExecV1))
 	}
 	return version, nil

@@ -11,9 +11,8 @@ import (
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/arclogin/arclogin/internal/document"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // Kubeconfig is a kubeconfig file with one context picked out.
@@ -46,15 +45,15 @@ func NewKubeconfig(cluster clientcmdv1.Cluster) *Kubeconfig {
 // ParseKubeconfig reads the file called name and picks a context: by default the current one.
 // If that context has no user, it is given one.
 func ParseKubeconfig(name string, data []byte, context string) (*Kubeconfig, error) {
-	original, err := document.ToJSON(name, data)
+	original, err := input.ToJSON(name, data)
 	if err != nil {
 		return nil, err
 	}
-	name = plain.Line(name)
+	name = safetext.Line(name)
 	k := &Kubeconfig{original: original}
 	// Unlike the standard decoder, client-go's minds the case of keys.
 	if err := k8sjson.Unmarshal(original, &k.config); err != nil {
-		return nil, input.Errorf("%s has a value of the wrong kind%s", name, document.Field(err)).WithFix("quote names that look like numbers, and check that each *-data field is base64")
+		return nil, input.Errorf("%s has a value of the wrong kind%s", name, input.MismatchedField(err)).WithFix("quote names that look like numbers, and check that each *-data field is base64")
 	}
 	if kind := k.config.Kind; kind != "" && kind != "Config" || len(k.config.Contexts) == 0 {
 		return nil, input.Errorf("%s is not a kubeconfig with a context", name).WithFix("check that it is the right file")
@@ -82,7 +81,7 @@ func (k *Kubeconfig) pick(file, contextName string) error {
 		if contextName == "" {
 			problem = input.Errorf("%s has no current context", file)
 		}
-		return problem.WithFix("set current-context, or when converting give --context; it has: " + plain.Excerpt(strings.Join(contexts, ", ")))
+		return problem.WithFix("set current-context, or when converting give --context; it has: " + safetext.Excerpt(strings.Join(contexts, ", ")))
 	}
 	context := &c.Contexts[at].Context
 	if at = slices.Index(clusters, context.Cluster); at < 0 {
@@ -156,7 +155,7 @@ func (k *Kubeconfig) Marshal() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	merged, err := document.Overlay(k.original, k.decoded, changed)
+	merged, err := input.Overlay(k.original, k.decoded, changed)
 	if err != nil {
 		return nil, err
 	}

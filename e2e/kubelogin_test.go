@@ -11,8 +11,8 @@ import (
 	clientauthv1 "k8s.io/client-go/pkg/apis/clientauthentication/v1"
 
 	"github.com/arclogin/arclogin/e2e/harness"
-	"github.com/arclogin/arclogin/internal/claims"
 	"github.com/arclogin/arclogin/internal/emulator"
+	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
@@ -30,7 +30,7 @@ func TestSameResultAsKubelogin(t *testing.T) {
 			var credential clientauthv1.ExecCredential
 			output := l.Exec(slices.Concat([]string{"env"}, strings.Fields(env), []string{program, "get-token"}, strings.Fields(args))...)
 			testhost.Check(t, json.Unmarshal([]byte(output), &credential))
-			token := testhost.Must(claims.Parse(credential.Status.Token))(t)
+			token := testhost.Must(safetext.ParseClaims(credential.Status.Token))(t)
 			return result{credential.APIVersion, token.Audience, token.ObjectID}
 		}
 		app := " --server-id aud --client-id " + emulator.Application.ClientID + " --tenant-id " + emulator.TenantID

@@ -17,7 +17,7 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -75,7 +75,7 @@ func (app Application) credential(options azcore.ClientOptions) (azcore.TokenCre
 	if authority, err := url.Parse(app.Authority); err != nil || authority.Scheme != "https" || authority.Host == "" || authority.User != nil {
 		return nil, input.Errorf("the authority host is not an https:// URL").WithFix("give one such as https://login.microsoftonline.com/")
 	}
-	if strings.Trim(app.TenantID, ".") == "" || !plain.Only(app.TenantID, ".-") {
+	if strings.Trim(app.TenantID, ".") == "" || !safetext.ContainsOnly(app.TenantID, ".-") {
 		return nil, input.Errorf("%q is not a tenant ID", app.TenantID).WithFix("give the tenant's GUID or domain name")
 	}
 	options.Cloud.ActiveDirectoryAuthorityHost = app.Authority

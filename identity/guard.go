@@ -15,7 +15,6 @@ import (
 
 	"github.com/arclogin/arclogin/arc"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/retry"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -94,7 +93,7 @@ func (g *guard) send(sdkRequest *http.Request) (*wire.Reply, error) {
 		return reply, g.vetChallenge(req.Context(), reply)
 	case g.source.Kind == Arc && reply.Busy() && reply.Says("missing required agent config") && !g.canReadConfig():
 		// An enrolled agent may say the same as it starts, so only the deadline settles it.
-		return nil, &retry.Transient{Err: g.source.errorf(NotEnrolled, "has no identity: %s", reply.Words()), After: reply.RetryAfter()}
+		return nil, &wire.Transient{Err: g.source.errorf(NotEnrolled, "has no identity: %s", reply.Message()), After: reply.RetryAfter()}
 	case reply.Status/100 != 2:
 		return nil, g.source.refusal(reply, keyed)
 	case needsChallenge && !reply.IsHTML():
@@ -121,7 +120,7 @@ func (g *guard) vetChallenge(ctx context.Context, reply *wire.Reply) error {
 		// The directory is there and the key is not: the agent may have just restarted.
 		if errors.Is(err, os.ErrNotExist) {
 			if _, err := os.Stat(g.client.Host.KeyDir); err == nil {
-				return &retry.Transient{Err: unreadable, MaxTries: doubtfulTries}
+				return &wire.Transient{Err: unreadable, MaxTries: maxRefusalRetries}
 			}
 		}
 		return unreadable
@@ -134,8 +133,8 @@ func (g *guard) vetChallenge(ctx context.Context, reply *wire.Reply) error {
 
 // noReply types a request that got no usable reply.
 func (s Source) noReply(failure *wire.Error) error {
-	if !failure.Passing() {
+	if !failure.Retryable() {
 		return s.errorf(Untrusted, "%w", failure)
 	}
-	return &retry.Transient{Err: s.errorf(Unreachable, "%w", failure), Poll: failure.Problem == wire.NoConnection && s.Kind != Entra}
+	return &wire.Transient{Err: s.errorf(Unreachable, "%w", failure), Poll: failure.Problem == wire.NoConnection && s.Kind != Entra}
 }

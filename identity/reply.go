@@ -8,17 +8,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/arclogin/arclogin/internal/plain"
-	"github.com/arclogin/arclogin/internal/retry"
+	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
-// doubtfulTries is how often a refusal that sometimes passes is put to the test.
-const doubtfulTries = 3
+// maxRefusalRetries bounds the tries for a refusal that is usually permanent.
+const maxRefusalRetries = 3
 
 // refusal types a reply that is not a success, and says whether to try again.
 func (s Source) refusal(reply *wire.Reply, keyed bool) error {
-	words := reply.Words()
+	words := reply.Message()
 	vm := s.Kind == VM
 	switch {
 	// The VM service answers 404 and 410 while it is being updated.
@@ -27,15 +26,15 @@ func (s Source) refusal(reply *wire.Reply, keyed bool) error {
 		if vm && reply.Status >= 500 {
 			after = max(after, time.Second) // any sooner earns a 429
 		}
-		return &retry.Transient{Err: s.errorf(Unavailable, "is unavailable: %s", words), After: after}
+		return &wire.Transient{Err: s.errorf(Unavailable, "is unavailable: %s", words), After: after}
 	case reply.IsHTML():
 		return s.errorf(Untrusted, "answered %s with a web page", words)
 	case keyed && reply.Status == http.StatusUnauthorized:
 		// An agent that restarted between the two requests has forgotten its key.
-		return &retry.Transient{Err: s.errorf(Refused, "refused its own challenge key: %s", words), MaxTries: doubtfulTries}
+		return &wire.Transient{Err: s.errorf(Refused, "refused its own challenge key: %s", words), MaxTries: maxRefusalRetries}
 	case vm && reply.Says("identity not found"):
 		// An identity that was just attached takes a moment to appear.
-		return &retry.Transient{Err: s.errorf(UnknownIdentity, "refused: %s", words), After: time.Second / 2, MaxTries: doubtfulTries}
+		return &wire.Transient{Err: s.errorf(UnknownIdentity, "refused: %s", words), After: time.Second / 2, MaxTries: maxRefusalRetries}
 	case reply.Says("identity_not_found"), vm && reply.Says("multiple user assigned identities"):
 		return s.errorf(UnknownIdentity, "refused: %s", words)
 	}
@@ -62,7 +61,7 @@ func (s Source) vetToken(reply *wire.Reply, selector Selector) (time.Duration, e
 		return 0, s.errorf(Untrusted, "answered with something other than a token in JSON")
 	case strings.TrimSpace(body.AccessToken) == "":
 		return 0, s.errorf(Untrusted, "sent an empty token")
-	case !plain.IsToken(body.AccessToken):
+	case !safetext.IsToken(body.AccessToken):
 		return 0, s.errorf(Untrusted, "sent a token with spaces or control characters in it")
 	}
 

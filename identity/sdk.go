@@ -11,7 +11,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/retry"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -42,7 +41,7 @@ func (t *sdkTry) getToken(ctx context.Context, newCredential func(azcore.ClientO
 	case err == nil:
 		return Token{Value: token.Token, ExpiresOn: token.ExpiresOn, Lifetime: t.lifetime}, nil
 	case t.err == nil && ctx.Err() != nil:
-		t.err = &retry.Transient{Err: t.source.errorf(Unreachable, "%w", wire.ErrSlow)}
+		t.err = &wire.Transient{Err: t.source.errorf(Unreachable, "%w", wire.ErrSlow)}
 	case t.err == nil:
 		t.err = t.source.errorf(Untrusted, "sent a reply that the Azure SDK does not accept")
 	}

@@ -13,9 +13,9 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/google/uuid"
 
-	"github.com/arclogin/arclogin/internal/claims"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/retry"
+	"github.com/arclogin/arclogin/internal/safetext"
+	"github.com/arclogin/arclogin/internal/wire"
 )
 
 // Token is an access token.
@@ -69,7 +69,7 @@ func (c Client) Token(ctx context.Context, source Source, selector Selector, aud
 		token, err := g.getToken(ctx, func(options azcore.ClientOptions) (azcore.TokenCredential, error) {
 			return azidentity.NewManagedIdentityCredential(&azidentity.ManagedIdentityCredentialOptions{ClientOptions: options, ID: id})
 		}, policy.TokenRequestOptions{Scopes: []string{"https://arclogin.invalid"}, Claims: "{}"})
-		if _, transient := errors.AsType[*retry.Transient](err); transient && source.Kind == Arc && c.neverEnrolled(ctx) {
+		if _, transient := errors.AsType[*wire.Transient](err); transient && source.Kind == Arc && c.neverEnrolled(ctx) {
 			return Token{}, source.errorf(NotEnrolled, "has no identity: %s shows that this machine was never enrolled", c.Host.Config)
 		}
 		return token, err
@@ -82,7 +82,7 @@ func (c Client) Token(ctx context.Context, source Source, selector Selector, aud
 
 func (c Client) untilToken(ctx context.Context, source Source, try func(context.Context) (Token, error)) (Token, error) {
 	var lastTraced atomic.Value
-	return retry.Do(ctx, func() { c.Notify("waiting for " + source.String()) }, func(tryCtx context.Context) (Token, error) {
+	return wire.Retry(ctx, func() { c.Notify("waiting for " + source.String()) }, func(tryCtx context.Context) (Token, error) {
 		token, err := try(tryCtx)
 		if err != nil && !errors.Is(tryCtx.Err(), context.Canceled) && lastTraced.Swap(err.Error()) != err.Error() {
 			c.Trace("try failed: " + err.Error())
@@ -109,7 +109,7 @@ func (c Client) isOwnID(ctx context.Context, source Source, selector Selector, a
 
 // names reports whether s holds the client ID or the object ID in token.
 func (s Selector) names(token string) bool {
-	decoded, _ := claims.Parse(token)
+	decoded, _ := safetext.ParseClaims(token)
 	return s.ClientID != "" && strings.EqualFold(s.ClientID, decoded.ClientID) || s.ObjectID != "" && strings.EqualFold(s.ObjectID, decoded.ObjectID)
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/arclogin/arclogin/internal/acr"
-	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/login"
+	"github.com/arclogin/arclogin/internal/node"
 )
 
 func acrConfigCommand() command {
@@ -20,7 +20,7 @@ func acrConfigCommand() command {
 		examples: `  sudo arclogin acr-config --out /etc/kubernetes/credential-providers.yaml
   arclogin acr-config --kubelet-version 1.29 --os windows`,
 		setup: func(set *pflag.FlagSet) action {
-			config := kubelet.Config{OS: "linux"}
+			config := node.Config{OS: "linux"}
 			if runtime.GOOS == "windows" {
 				config.OS = "windows"
 			}
@@ -32,21 +32,21 @@ func acrConfigCommand() command {
 			identityFlags := login.AddFlags(set)
 
 			return func(ctx context.Context, sys system) error {
-				node, err := identityFlags.ResolveForFile(sys.getenv, sys.stderr.warn)
+				who, err := identityFlags.ResolveForFile(sys.getenv, sys.stderr.warn)
 				if err != nil {
 					return err
 				}
-				if node.Timeout >= time.Minute {
+				if who.Timeout >= time.Minute {
 					sys.stderr.warn("kubelet kills a provider after 60s, whatever its --timeout")
 				}
 				registries, err := registryFlags.Resolve()
 				if err != nil {
 					return err
 				}
-				if config.Version, err = kubelet.FindVersion(ctx, *version); err != nil {
+				if config.Version, err = node.FindVersion(ctx, *version); err != nil {
 					return err
 				}
-				config.Args, config.MatchImages = slices.Concat([]string{"acr"}, node.Args(), registries.Args()), registries.Patterns()
+				config.Args, config.MatchImages = slices.Concat([]string{"acr"}, who.Args(), registries.Args()), registries.Patterns()
 				document, err := config.Marshal()
 				if err != nil {
 					return err

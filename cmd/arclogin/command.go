@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // command is one subcommand. Its file holds its flags and nothing that could be in a package.
@@ -33,7 +33,7 @@ func findCommand(name string) (command, error) {
 			return c, nil
 		}
 	}
-	return command{}, input.Errorf("unknown command %q", plain.Excerpt(name)).WithFix("see 'arclogin help'")
+	return command{}, input.Errorf("unknown command %q", safetext.Excerpt(name)).WithFix("see 'arclogin help'")
 }
 
 func (c command) flags() (*pflag.FlagSet, action) {
@@ -95,5 +95,5 @@ func flagError(err error) *input.Error {
 	if _, ok := errors.AsType[*pflag.InvalidSyntaxError](err); ok {
 		return input.Errorf("a flag has too many dashes or no name")
 	}
-	return input.Errorf("%s", plain.Line(err.Error()))
+	return input.Errorf("%s", safetext.Line(err.Error()))
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // console is the program's one voice on stderr.
@@ -16,7 +16,7 @@ type console struct {
 	stalled atomic.Bool
 }
 
-func (c *console) say(line string)  { c.write("arclogin: " + plain.Line(line)) }
+func (c *console) say(line string)  { c.write("arclogin: " + safetext.Line(line)) }
 func (c *console) warn(line string) { c.say("warning: " + line) }
 
 func (c *console) fail(a advice.Advice) {
@@ -27,7 +27,7 @@ func (c *console) write(text string) {
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
-		_, _ = io.WriteString(c.out, plain.Lines(text)+"\n") // there is nowhere left to report a failure
+		_, _ = io.WriteString(c.out, safetext.Lines(text)+"\n") // there is nowhere left to report a failure
 	}()
 	// Several short waits, because on a busy machine one can pass while the process is not running at all.
 	for waits := 0; waits < 10 && !c.stalled.Load(); waits++ {

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/arclogin/arclogin/credential"
-	"github.com/arclogin/arclogin/internal/claims"
 	"github.com/arclogin/arclogin/internal/compat"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/login"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 func getTokenCommand() command {
@@ -59,7 +59,7 @@ func getToken(ctx context.Context, sys system, options login.Options, output str
 	case "token":
 		return sys.print(token.Value + "\n")
 	case "claims", "claims-json":
-		decoded, err := claims.Parse(token.Value)
+		decoded, err := safetext.ParseClaims(token.Value)
 		if err != nil {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/arclogin/arclogin/internal/login"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 func helpCommand() command {
@@ -79,7 +79,7 @@ func (c command) flagHelp() string {
 		if variables := login.Variables(flag); len(variables) > 0 {
 			text += " [$" + variables[0] + "]"
 		}
-		for _, line := range plain.Wrap(text, textWidth) {
+		for _, line := range safetext.Wrap(text, textWidth) {
 			fmt.Fprintf(&out, "%-*s%s\n", nameWidth, name, line)
 			name = ""
 		}

@@ -13,7 +13,7 @@ const module = "github.com/arclogin/arclogin/"
 
 // layers go from the bottom up. A package may import from its own layer and those below.
 var layers = [][]string{
-	{"internal/plain", "internal/input", "internal/retry", "internal/wire", "internal/document", "internal/claims"},
+	{"internal/safetext", "internal/input", "internal/wire"},
 	{"arc"},
 	{"identity"},
 	{"internal/"},

@@ -8,7 +8,7 @@ import (
 	"github.com/arclogin/arclogin/credential"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/login"
-	"github.com/arclogin/arclogin/internal/stanza"
+	"github.com/arclogin/arclogin/internal/node"
 )
 
 func kubeconfigCommand() command {
@@ -19,7 +19,7 @@ func kubeconfigCommand() command {
       --out /etc/kubernetes/bootstrap-kubelet.conf
   arclogin kubeconfig --from kubelet.conf --out kubelet.conf`,
 		setup: func(set *pflag.FlagSet) action {
-			var writer stanza.Writer
+			var writer node.Writer
 			server := set.String("server", "", "the API server's `URL`")
 			ca := set.String("certificate-authority", "", "the cluster's CA `file`, to embed")
 			from := set.String("from", "", "convert this kubeconfig `file` instead")
@@ -33,9 +33,9 @@ func kubeconfigCommand() command {
 				var config *credential.Kubeconfig
 				switch {
 				case *from != "" && *server+*ca == "":
-					config, err = stanza.Load(*from, *contextName, *out, sys.stderr.say)
+					config, err = node.Load(*from, *contextName, *out, sys.stderr.say)
 				case *from+*contextName == "" && *server != "" && *ca != "":
-					config, err = stanza.New(*server, *ca)
+					config, err = node.New(*server, *ca)
 				default:
 					err = input.Errorf("kubeconfig either builds a file or converts one").WithFix("give --server URL --certificate-authority FILE, or else --from FILE [--context NAME]")
 				}

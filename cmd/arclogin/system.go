@@ -10,7 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/arclogin/arclogin/identity"
-	"github.com/arclogin/arclogin/internal/atomicfile"
+	"github.com/arclogin/arclogin/internal/node"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -53,7 +53,7 @@ func addOutFlag(set *pflag.FlagSet) *string {
 // deliver writes a document to the file that --out names, or else prints it.
 func (sys system) deliver(out string, document []byte) error {
 	if out != "" {
-		return atomicfile.Write(out, document)
+		return node.Write(out, document)
 	}
 	return sys.print(string(document))
 }

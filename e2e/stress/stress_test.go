@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/arclogin/arclogin/internal/claims"
 	"github.com/arclogin/arclogin/internal/emulator"
+	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/sandbox"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
@@ -77,7 +77,7 @@ func isCredential(stdout []byte) bool {
 	for _, auth := range reply.Auth {
 		token += auth.Password
 	}
-	decoded, _ := claims.Parse(token)
+	decoded, _ := safetext.ParseClaims(token)
 	return decoded.ObjectID == emulator.SystemIdentity.ObjectID
 }
 

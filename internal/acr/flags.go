@@ -9,7 +9,7 @@ import (
 
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/login"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // defaultAudience holds in all public clouds. Hardened registries refuse the ARM audience.
@@ -48,7 +48,7 @@ func (f *Flags) WithProviderFlags(set *pflag.FlagSet) *Flags {
 // Resolve checks the parsed flags, with any further suffixes.
 func (f *Flags) Resolve(suffixes ...string) (Options, error) {
 	o := Options{Audience: f.audience, Authority: f.authority}
-	if !plain.IsToken(o.Audience) {
+	if !safetext.IsToken(o.Audience) {
 		return o, input.Errorf("--registry-audience is empty or has spaces in it").WithFix("leave it out for " + defaultAudience)
 	}
 	for _, given := range slices.Concat(f.suffixes, suffixes) {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 var publicSuffixes = []string{"azurecr.io", "azurecr.cn", "azurecr.us", "azurecr.de"}
@@ -78,13 +78,13 @@ func isHost(s string) bool {
 		return false
 	}
 	return !slices.ContainsFunc(strings.Split(name, "."), func(label string) bool {
-		return label == "" || !plain.Only(label, "-") || strings.Trim(label, "-") != label
+		return label == "" || !safetext.ContainsOnly(label, "-") || strings.Trim(label, "-") != label
 	})
 }
 
 // IsRepository reports whether s is safe as a repository's name in a URL and a scope.
 func IsRepository(s string) bool {
 	return s == strings.ToLower(s) && !slices.ContainsFunc(strings.Split(s, "/"), func(part string) bool {
-		return part == "" || !plain.Only(part, "._-") || strings.Trim(part, "._-") != part
+		return part == "" || !safetext.ContainsOnly(part, "._-") || strings.Trim(part, "._-") != part
 	})
 }

@@ -11,10 +11,9 @@ import (
 	providerv1 "k8s.io/kubelet/pkg/apis/credentialprovider/v1"
 
 	"github.com/arclogin/arclogin/identity"
-	"github.com/arclogin/arclogin/internal/claims"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/login"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -49,7 +48,7 @@ func (p Provider) Answer(ctx context.Context, request *providerv1.CredentialProv
 	host := ImageHost(request.Image)
 	server := p.LoginServer(host)
 	if server == "" {
-		p.Client.Trace(plain.Excerpt(host) + " is not an Azure Container Registry")
+		p.Client.Trace(safetext.Excerpt(host) + " is not an Azure Container Registry")
 		return response, nil
 	}
 
@@ -131,7 +130,7 @@ func authorityNear(server string) string {
 
 // cacheFor returns half the life of a fresh refresh token.
 func cacheFor(refreshToken string, now time.Time) time.Duration {
-	decoded, err := claims.Parse(refreshToken)
+	decoded, err := safetext.ParseClaims(refreshToken)
 	if err != nil || decoded.Expires.IsZero() {
 		return shortCache
 	}

@@ -10,8 +10,7 @@ import (
 	"strings"
 
 	"github.com/arclogin/arclogin/identity"
-	"github.com/arclogin/arclogin/internal/plain"
-	"github.com/arclogin/arclogin/internal/retry"
+	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -75,7 +74,7 @@ func (r Registry) token(ctx context.Context, path string, form url.Values, field
 	}
 	var fields map[string]json.RawMessage
 	var token string
-	if json.Unmarshal(reply.Body, &fields) != nil || json.Unmarshal(fields[field], &token) != nil || !plain.IsToken(token) {
+	if json.Unmarshal(reply.Body, &fields) != nil || json.Unmarshal(fields[field], &token) != nil || !safetext.IsToken(token) {
 		return "", r.errorf(Untrusted, "sent an empty %s, or none", strings.ReplaceAll(field, "_", " "))
 	}
 	return token, nil
@@ -91,7 +90,7 @@ func (r Registry) send(ctx context.Context, want request) (*wire.Reply, error) {
 	transport := wire.Proxied(r.Client.Dial, r.Client.Getenv)
 	defer transport.CloseIdleConnections()
 	target := "https://" + r.LoginServer + want.path
-	return retry.Do(ctx, func() { r.Client.Notify("waiting for the registry " + r.LoginServer) }, func(ctx context.Context) (*wire.Reply, error) {
+	return wire.Retry(ctx, func() { r.Client.Notify("waiting for the registry " + r.LoginServer) }, func(ctx context.Context) (*wire.Reply, error) {
 		req, err := http.NewRequestWithContext(ctx, want.method, target, strings.NewReader(want.body))
 		if err != nil {
 			return nil, err
@@ -100,8 +99,8 @@ func (r Registry) send(ctx context.Context, want request) (*wire.Reply, error) {
 		reply, failure := wire.Send(transport, req, want.secret)
 		if failure != nil {
 			r.Client.Trace(fmt.Sprintf("%s %s: %v", want.method, target, failure))
-			if failure.Passing() {
-				return nil, &retry.Transient{Err: r.errorf(Unreachable, "%w", failure)}
+			if failure.Retryable() {
+				return nil, &wire.Transient{Err: r.errorf(Unreachable, "%w", failure)}
 			}
 			return nil, r.errorf(Untrusted, "%w", failure)
 		}
@@ -114,10 +113,10 @@ func (r Registry) send(ctx context.Context, want request) (*wire.Reply, error) {
 }
 
 func (r Registry) refusal(reply *wire.Reply) error {
-	words := reply.Words()
+	words := reply.Message()
 	switch {
 	case reply.Busy():
-		return &retry.Transient{Err: r.errorf(Unreachable, "is unavailable: %s", words), After: reply.RetryAfter()}
+		return &wire.Transient{Err: r.errorf(Unreachable, "is unavailable: %s", words), After: reply.RetryAfter()}
 	case reply.Status < http.StatusBadRequest:
 		return r.errorf(Untrusted, "answered %s", reply.StatusLine())
 	case reply.Status == http.StatusForbidden && (reply.IsHTML() || reply.Says(" ip ") || reply.Says("firewall")):

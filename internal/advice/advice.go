@@ -8,8 +8,8 @@ import (
 
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/acr"
-	"github.com/arclogin/arclogin/internal/claims"
 	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -63,7 +63,7 @@ func For(err error, goos string) Advice {
 			a.Code = BadInput
 		}
 	}
-	if errors.Is(err, claims.ErrNotJWT) {
+	if errors.Is(err, safetext.ErrNotJWT) {
 		a.Code, a.Hint = Untrusted, "Azure issues JWTs: check which program is answering, with -v"
 	}
 	if failure, ok := errors.AsType[*wire.Error](err); ok {

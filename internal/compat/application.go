@@ -6,7 +6,7 @@ import (
 
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 func (f *TokenFlags) application(clientID string, warn func(string)) (*identity.Application, error) {
@@ -50,8 +50,8 @@ func (f *TokenFlags) application(clientID string, warn func(string)) (*identity.
 func readAssertion(path string) (string, error) {
 	data, err := input.ReadFile(path)
 	assertion := strings.TrimSpace(input.Text(data))
-	if err == nil && !plain.IsToken(assertion) {
-		err = input.Errorf("%s does not hold a token", plain.Line(path)).WithFix("name the projected service account token's file")
+	if err == nil && !safetext.IsToken(assertion) {
+		err = input.Errorf("%s does not hold a token", safetext.Line(path)).WithFix("name the projected service account token's file")
 	}
 	return assertion, err
 }

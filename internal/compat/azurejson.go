@@ -7,9 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/arclogin/arclogin/internal/document"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // azureConfig is what we use of the cloud provider's azure.json.
@@ -78,11 +77,11 @@ type looseFile struct {
 }
 
 func parseLoose(name string, data []byte) (*looseFile, error) {
-	object, err := document.ToJSON(name, data)
+	object, err := input.ToJSON(name, data)
 	if err != nil {
 		return nil, err
 	}
-	file := &looseFile{name: plain.Line(name), source: input.Text(data)}
+	file := &looseFile{name: safetext.Line(name), source: input.Text(data)}
 	return file, json.Unmarshal(object, &file.values)
 }
 

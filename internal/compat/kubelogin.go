@@ -8,7 +8,7 @@ import (
 
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/login"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // The logins that a node can use.
@@ -140,7 +140,7 @@ func (f *TokenFlags) isPersonal() bool {
 // check refuses whatever would have given another result under kubelogin.
 func (f *TokenFlags) check(warn func(string)) error {
 	if f.isPersonal() {
-		return input.Errorf("the login method %q is not supported", plain.Excerpt(f.value("login"))).WithFix("set --login or AAD_LOGIN_METHOD to msi, spn or workloadidentity; people sign in with kubelogin")
+		return input.Errorf("the login method %q is not supported", safetext.Excerpt(f.value("login"))).WithFix("set --login or AAD_LOGIN_METHOD to msi, spn or workloadidentity; people sign in with kubelogin")
 	}
 	if _, err := authorityOf(f.value("environment")); err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/login"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // providerFlags are the flags of acr-credential-provider that we do not have by our own right.
@@ -46,7 +46,7 @@ func AddProviderFlags(set *pflag.FlagSet) *ProviderFlags {
 // Resolve returns the provider that the flags, the variables and any azure.json describe.
 func (f *ProviderFlags) Resolve(getenv func(string) string, warn func(string)) (p acr.Provider, err error) {
 	if f.binding != "" {
-		return p, input.Errorf("--%s is not supported: identity bindings exist only on AKS's own nodes", plain.Excerpt(f.binding)).WithFix("remove the --ib-* flags, or keep acr-credential-provider")
+		return p, input.Errorf("--%s is not supported: identity bindings exist only on AKS's own nodes", safetext.Excerpt(f.binding)).WithFix("remove the --ib-* flags, or keep acr-credential-provider")
 	}
 	var authority string
 	var suffixes []string
@@ -63,7 +63,7 @@ func (f *ProviderFlags) Resolve(getenv func(string) string, warn func(string)) (
 			return p, err
 		}
 		if !config.managedIdentity && f.identity.NamesIdentity() {
-			return p, input.Errorf("%s turns the managed identity off, and a flag names one", plain.Line(path)).WithFix("set useManagedIdentityExtension to true, or leave the file out")
+			return p, input.Errorf("%s turns the managed identity off, and a flag names one", safetext.Line(path)).WithFix("set useManagedIdentityExtension to true, or leave the file out")
 		}
 		if !config.managedIdentity {
 			p.Password = func() (providerv1.AuthConfig, error) { return config.password(path) }
@@ -83,7 +83,7 @@ func (f *ProviderFlags) Resolve(getenv func(string) string, warn func(string)) (
 func (c azureConfig) password(path string) (providerv1.AuthConfig, error) {
 	// "msi" is the placeholder of a cluster that has no service principal.
 	if c.clientID == "" || c.secret == "" || strings.EqualFold(c.clientID, "msi") {
-		return providerv1.AuthConfig{}, input.Errorf("%s turns the managed identity off, and has no service principal", plain.Line(path)).
+		return providerv1.AuthConfig{}, input.Errorf("%s turns the managed identity off, and has no service principal", safetext.Line(path)).
 			WithFix("set useManagedIdentityExtension to true, or set aadClientId and aadClientSecret")
 	}
 	return providerv1.AuthConfig{Username: c.clientID, Password: c.secret}, nil

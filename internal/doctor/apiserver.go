@@ -16,10 +16,9 @@ import (
 
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/claims"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/login"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -103,9 +102,9 @@ func (a *apiServer) send(ctx context.Context, who caller, path, body string) (*w
 	a.trace(fmt.Sprintf("%s %s: %s", method, req.URL, reply.StatusLine()))
 	switch {
 	case reply.Busy():
-		return nil, new(failed(advice.Unreachable, a.url+" is unavailable: "+reply.Words(), "try again later; if it lasts, look at the control plane"))
+		return nil, new(failed(advice.Unreachable, a.url+" is unavailable: "+reply.Message(), "try again later; if it lasts, look at the control plane"))
 	case reply.Status == http.StatusUnauthorized && who.token != "":
-		token, _ := claims.Parse(who.token)
+		token, _ := safetext.ParseClaims(who.token)
 		return nil, new(failed(advice.TokenRefused,
 			fmt.Sprintf("the API server does not accept the token (401); its audience is %q and its tenant %q", token.Audience, token.Tenant),
 			"the cluster must use Entra authentication, in that tenant and with that audience (--server-id); on AKS see 'az aks show --query aadProfile'"))
@@ -165,12 +164,12 @@ func (a *apiServer) whoIs(ctx context.Context, token string) (string, Check) {
 			Status struct{ UserInfo struct{ Username string } }
 		}
 		if reply.Status/100 == 2 && json.Unmarshal(reply.Body, &review) == nil && review.Status.UserInfo.Username != "" {
-			name := plain.Excerpt(review.Status.UserInfo.Username, token)
+			name := safetext.Excerpt(review.Status.UserInfo.Username, token)
 			return name, passed("the API server knows this machine as " + name)
 		}
 	}
 	// Before 1.27 the review is a 403 or a 404, and either comes only after authentication.
-	decoded, _ := claims.Parse(token)
+	decoded, _ := safetext.ParseClaims(token)
 	name := cmp.Or(decoded.ObjectID, "OBJECT_ID")
 	return name, passed("the token is accepted; this API server cannot say as whom, and on AKS it is " + name)
 }

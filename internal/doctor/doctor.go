@@ -11,9 +11,9 @@ import (
 	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/login"
-	"github.com/arclogin/arclogin/internal/retry"
+	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/wire"
 )
 
 const (
@@ -45,7 +45,7 @@ func (d Doctor) Validate() error {
 	if (d.ImageConfig == "") != (d.ImageBinDir == "") || d.ImageConfig == "" && d.KubeletVersion != "" {
 		return input.Errorf("checking a provider config takes both --image-config and --image-bin-dir").WithFix("give the values of kubelet's two --image-credential-provider-* flags")
 	}
-	if _, err := kubelet.ParseVersion(d.KubeletVersion); err != nil && d.KubeletVersion != "" {
+	if _, err := node.ParseVersion(d.KubeletVersion); err != nil && d.KubeletVersion != "" {
 		return err
 	}
 	_, _, err := d.registryTarget()
@@ -58,7 +58,7 @@ func (d Doctor) Run(ctx context.Context, wait time.Duration, progress func(Repor
 	deadline := time.Now().Add(wait)
 	var earlier Report
 	if !d.TimeoutGiven {
-		ctx = retry.WithPatience(ctx, patience)
+		ctx = wire.WithPatience(ctx, patience)
 	}
 	for {
 		report := round{Doctor: d, limit: d.Login.Timeout}.run(ctx)

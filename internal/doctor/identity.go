@@ -12,8 +12,8 @@ import (
 	"github.com/arclogin/arclogin/arc"
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/claims"
 	"github.com/arclogin/arclogin/internal/login"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // checkIdentity gets one real token, and reports how far that went. It returns the chain as it ends.
@@ -58,7 +58,7 @@ func (r round) checkIdentity(ctx context.Context, c *chain, who login.Options, c
 		if err == nil {
 			return passed("the agent has an identity")
 		}
-		return passed("nothing shows that the agent was never enrolled")
+		return passed("no sign that the agent is not enrolled; the checks below will tell")
 	})
 	step("agent", managed, func() Check { return passed(source.String() + " answers") })
 	step("key", onlyArc, func() Check { return passed("readable as " + currentUser()) })
@@ -98,7 +98,7 @@ func identityFailure(err error, stage string) Check {
 }
 
 func (r round) describeToken(token identity.Token) Check {
-	decoded, err := claims.Parse(token.Value)
+	decoded, err := safetext.ParseClaims(token.Value)
 	if err != nil {
 		return warned(err.Error(), explained(err).Remedy)
 	}

@@ -13,20 +13,20 @@ import (
 	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/compat"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/kubelet"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // checkImageConfig also returns the provider, if the config has arclogin pull as the node.
 func (r round) checkImageConfig(ctx context.Context) (Check, *acr.Provider) {
-	version, errVersion := kubelet.FindVersion(ctx, r.KubeletVersion)
+	version, errVersion := node.FindVersion(ctx, r.KubeletVersion)
 	image, repository, _ := r.registryTarget()
 	if repository != "" {
 		image += "/" + repository
 	}
 	refused := func(err error) Check {
 		check := explained(err)
-		if check.Remedy == kubelet.Rewrite {
+		if check.Remedy == node.Rewrite {
 			// Not with --out: the file may hold other providers.
 			rewrite := append(command("arclogin", "acr-config"), command(r.Registries.Args()...)...)
 			if errVersion == nil {
@@ -37,14 +37,14 @@ func (r round) checkImageConfig(ctx context.Context) (Check, *acr.Provider) {
 		return check
 	}
 
-	entries, err := kubelet.Installation{Config: r.ImageConfig, BinDir: r.ImageBinDir, Version: version}.Check(image)
+	entries, err := node.Installation{Config: r.ImageConfig, BinDir: r.ImageBinDir, Version: version}.Check(image)
 	if err != nil {
 		return refused(err), nil
 	}
 	var names []string
 	var asNode *acr.Provider
 	for _, entry := range entries {
-		names = append(names, plain.Excerpt(entry.Name))
+		names = append(names, safetext.Excerpt(entry.Name))
 		if !isArclogin(filepath.Join(r.ImageBinDir, entry.Name)) {
 			continue
 		}
@@ -52,7 +52,7 @@ func (r round) checkImageConfig(ctx context.Context) (Check, *acr.Provider) {
 		if err != nil {
 			return refused(err), nil
 		}
-		if asNode == nil && provider.Password == nil && entry.TokenAttributes == nil && (image == "" || kubelet.Matches(entry, image)) {
+		if asNode == nil && provider.Password == nil && entry.TokenAttributes == nil && (image == "" || node.Matches(entry, image)) {
 			asNode = &provider
 		}
 	}
@@ -68,7 +68,7 @@ func parseProvider(entry configv1.CredentialProvider, getenv func(string) string
 	set.SetOutput(io.Discard)
 	flags := compat.AddProviderFlags(set)
 	if args := compat.Args(entry.Name, entry.Args); len(args) == 0 || args[0] != "acr" || set.Parse(args[1:]) != nil || set.NArg() > 1 {
-		return acr.Provider{}, input.Errorf("the args of the provider %q are not the word acr and its flags, so every pull would fail", entry.Name).WithFix(kubelet.Rewrite)
+		return acr.Provider{}, input.Errorf("the args of the provider %q are not the word acr and its flags, so every pull would fail", entry.Name).WithFix(node.Rewrite)
 	}
 	// The shell's choice of identity is not kubelet's. Its address for the VM service is no choice.
 	env := []clientcmdv1.ExecEnvVar{{Name: "ARCLOGIN_VM_ENDPOINT", Value: getenv("ARCLOGIN_VM_ENDPOINT")}}

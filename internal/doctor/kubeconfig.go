@@ -13,10 +13,9 @@ import (
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/compat"
-	"github.com/arclogin/arclogin/internal/document"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/login"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // clusterChecks follow one kubeconfig from the file to the right to join.
@@ -49,13 +48,13 @@ func (k *clusterChecks) open() Check {
 	}
 
 	convert := func(problem, remedy string) Check {
-		return failed(advice.BadInput, plain.Line(k.Kubeconfig)+" "+problem, remedy+":", command("arclogin", "kubeconfig", "--from="+k.Kubeconfig, "--out="+k.Kubeconfig))
+		return failed(advice.BadInput, safetext.Line(k.Kubeconfig)+" "+problem, remedy+":", command("arclogin", "kubeconfig", "--from="+k.Kubeconfig, "--out="+k.Kubeconfig))
 	}
 	const rewrite = "write the stanza again"
 	// Only our copy of the file is changed.
 	exec, others := config.User.Exec, config.RemoveOtherCredentials()
 	switch {
-	case !document.KubernetesReads(data):
+	case !input.KubernetesReads(data):
 		return convert("is saved in a form that kubelet cannot read", rewrite)
 	case exec == nil:
 		return convert("has no exec stanza for its user", "if kubelet wrote this file after a TLS bootstrap, check the bootstrap kubeconfig instead; otherwise convert it")

@@ -20,7 +20,7 @@ import (
 	"github.com/arclogin/arclogin/credential"
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // servicePath is all the environment that systemd gives kubelet.
@@ -82,7 +82,7 @@ func (p plugin) run(ctx context.Context, limit time.Duration) (token string, che
 	const useOurs = "make the stanza work without a login shell's variables, or convert the file with 'arclogin kubeconfig --from'"
 	if err := cmd.Run(); err != nil {
 		said, hint, _ := strings.Cut(stderr.text.String(), "\nhint: ")
-		said = plain.Excerpt(said, p.secrets()...)
+		said = safetext.Excerpt(said, p.secrets()...)
 		if ctx.Err() != nil {
 			return "", failed(advice.Unreachable, fmt.Sprintf("gave no credential within %s: %s", limit, said), "kubelet would wait too: check what the stanza's source is waiting for")
 		}
@@ -95,10 +95,10 @@ func (p plugin) run(ctx context.Context, limit time.Duration) (token string, che
 
 	var reply clientauthv1.ExecCredential
 	switch {
-	case json.Unmarshal([]byte(stdout.text.String()), &reply) != nil || reply.Status == nil || !plain.IsToken(reply.Status.Token):
+	case json.Unmarshal([]byte(stdout.text.String()), &reply) != nil || reply.Status == nil || !safetext.IsToken(reply.Status.Token):
 		return "", failed(advice.Untrusted, "printed no ExecCredential with a token", useOurs)
 	case reply.APIVersion != p.stanza.APIVersion:
-		return "", failed(advice.Untrusted, fmt.Sprintf("answered in %q, not in the stanza's version", plain.Excerpt(reply.APIVersion)), useOurs)
+		return "", failed(advice.Untrusted, fmt.Sprintf("answered in %q, not in the stanza's version", safetext.Excerpt(reply.APIVersion)), useOurs)
 	}
 	return reply.Status.Token, passed("gives a token in a bare environment")
 }

@@ -7,9 +7,8 @@ import (
 	"strings"
 
 	"github.com/arclogin/arclogin/internal/acr"
-	"github.com/arclogin/arclogin/internal/claims"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // registryTarget splits --registry, which may well be a pasted image reference or URL.
@@ -52,7 +51,7 @@ func (r round) checkRegistry(ctx context.Context, c *chain) {
 		if err != nil {
 			return explained(err)
 		}
-		decoded, _ := claims.Parse(token.Value)
+		decoded, _ := safetext.ParseClaims(token.Value)
 		objectID = cmp.Or(decoded.ObjectID, "OBJECT_ID")
 		refreshToken, err = registry.Exchange(ctx, token.Value)
 		return verdict(err, server+" accepts the token of "+objectID)
@@ -70,5 +69,5 @@ func assignPullRole(objectID, server string) Command {
 	// A registry's name has no hyphen: one in the login server starts a hash.
 	name := server[:strings.IndexAny(server, ".-")]
 	return append(command("az", "role", "assignment", "create", "--role=AcrPull", "--assignee-object-id="+objectID, "--assignee-principal-type=ServicePrincipal"),
-		`--scope="$(az acr show --name `+plain.Quote(name)+` --query id --output tsv)"`)
+		`--scope="$(az acr show --name `+safetext.Quote(name)+` --query id --output tsv)"`)
 }

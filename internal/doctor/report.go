@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // Status is how a check went.
@@ -38,7 +38,7 @@ type Command []string
 func command(words ...string) Command {
 	quoted := make(Command, len(words))
 	for i, word := range words {
-		quoted[i] = plain.Quote(word)
+		quoted[i] = safetext.Quote(word)
 	}
 	return quoted
 }
@@ -118,6 +118,6 @@ func (c *chain) check(name string, run func() Check) {
 	if result.Status == Fail {
 		c.brokenAt = name
 	}
-	result.Name, result.Detail, result.Remedy = name, plain.Lines(result.Detail), plain.Lines(result.Remedy)
+	result.Name, result.Detail, result.Remedy = name, safetext.Lines(result.Detail), safetext.Lines(result.Remedy)
 	*c.report = append(*c.report, result)
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 const (
@@ -72,7 +72,7 @@ func fit(text string, limit int) (lines []string) {
 	if strings.HasPrefix(text, "  ") {
 		indent = "  "
 	}
-	for _, line := range plain.Wrap(text, limit-len(indent)) {
+	for _, line := range safetext.Wrap(text, limit-len(indent)) {
 		for piece := range slices.Chunk([]rune(line), limit-len(indent)) {
 			lines = append(lines, indent+string(piece))
 		}

@@ -12,7 +12,7 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // MaxSize bounds every file and stream that we read.
@@ -25,7 +25,7 @@ func ReadAll(name string, r io.Reader) ([]byte, error) {
 		return nil, unreadable(name, err)
 	}
 	if len(data) > MaxSize {
-		return nil, Errorf("%s is larger than 1 MiB", plain.Line(name)).WithFix("check that it is the right input, or make it smaller")
+		return nil, Errorf("%s is larger than 1 MiB", safetext.Line(name)).WithFix("check that it is the right input, or make it smaller")
 	}
 	return data, nil
 }
@@ -50,7 +50,7 @@ func Await[T any](ctx context.Context, name string, read func() (T, error)) (T, 
 	case err := <-done:
 		return value, err
 	case <-time.After(100 * time.Millisecond):
-		return none, Errorf("%s did not end before the deadline", plain.Line(name)).WithFix("if it is a pipe, check that its writer writes and closes it; otherwise check its file system")
+		return none, Errorf("%s did not end before the deadline", safetext.Line(name)).WithFix("if it is a pipe, check that its writer writes and closes it; otherwise check its file system")
 	}
 }
 
@@ -82,14 +82,14 @@ func ReadRegularFile(path string) ([]byte, error) {
 	if SameFile(path, os.DevNull) {
 		return nil, nil
 	}
-	return nil, Errorf("%s is not a regular file", plain.Line(path)).WithFix("replace it with a file, or remove it")
+	return nil, Errorf("%s is not a regular file", safetext.Line(path)).WithFix("replace it with a file, or remove it")
 }
 
 func unreadable(name string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	return Errorf("cannot read %s: %w", plain.Line(name), err).WithFix("check the path, and that this user may read it")
+	return Errorf("cannot read %s: %w", safetext.Line(name), err).WithFix("check the path, and that this user may read it")
 }
 
 // Text decodes UTF-8 or UTF-16, with or without a byte-order mark, and ends every line with "\n".

@@ -10,7 +10,7 @@ import (
 
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 const (
@@ -118,7 +118,7 @@ func (f *Flags) Resolve(getenv func(string) string, warn func(string)) (Options,
 		return o, input.Errorf("unknown source %q", o.Kind).WithFix("set --source or ARCLOGIN_SOURCE to auto, arc or vm")
 	case o.Timeout <= 0:
 		return o, input.Errorf("the timeout must be more than zero").WithFix("give a duration such as --timeout 30s")
-	case !plain.IsToken(o.Audience):
+	case !safetext.IsToken(o.Audience):
 		return o, input.Errorf("--server-id is empty or has spaces in it").WithFix("give the cluster's server application ID, or leave the flag out for AKS")
 	}
 	return o, nil

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // Reply is a whole HTTP response.
@@ -53,9 +53,9 @@ func (r *Reply) RetryAfter() time.Duration {
 	return max(due.Sub(now), 0)
 }
 
-// Words returns the status and the server's own explanation, safe to show.
+// Message returns the status and the server's own explanation, safe to show.
 // It knows the error formats of OAuth, container registries and Kubernetes.
-func (r *Reply) Words() string {
+func (r *Reply) Message() string {
 	var body struct {
 		Error       string `json:"error"`
 		Description string `json:"error_description"`
@@ -80,7 +80,7 @@ func (r *Reply) Words() string {
 			words += ": " + part
 		}
 	}
-	return plain.Excerpt(words, r.secrets...)
+	return safetext.Excerpt(words, r.secrets...)
 }
 
 // Says reports whether the body has phrase, which must be in lower case.

@@ -1,4 +1,4 @@
-// Package wire sends one HTTP request to a server that may be down, stuck or false.
+// Package wire sends HTTP requests to a server that may be down, slow or false, and retries them.
 package wire
 
 import (
@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 const (
@@ -27,6 +27,9 @@ const (
 
 // DialFunc has the shape of net.Dialer.DialContext.
 type DialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
+
+// Log is where requests are reported. Trace gets each step, and Notify a long wait.
+type Log struct{ Trace, Notify func(string) }
 
 // Direct returns a transport that knows no proxy.
 func Direct(dial DialFunc) *http.Transport {
@@ -53,7 +56,7 @@ func Proxied(dial DialFunc, getenv func(string) string) *http.Transport {
 // Problem is why a request has no usable reply.
 type Problem int
 
-// The first three may pass; the others do not.
+// Only the first three are worth another try.
 const (
 	NoConnection Problem = iota + 1
 	Dropped
@@ -74,8 +77,8 @@ func (e *Error) Error() string { return e.text }
 // ErrSlow is a server that took the connection, and had not answered when the deadline came.
 var ErrSlow = &Error{Slow, "is running, but did not answer in time"}
 
-// Passing reports whether another try may go better.
-func (e *Error) Passing() bool { return e.Problem <= Slow }
+// Retryable reports whether another try may go better.
+func (e *Error) Retryable() bool { return e.Problem <= Slow }
 
 // Send makes one round trip, follows no redirect and buffers the reply.
 // The secrets are those in the request: no text made from the reply repeats them.
@@ -110,9 +113,9 @@ func classify(ctx context.Context, err error, secrets []string) *Error {
 	if fromProxy, ok := errors.AsType[*Error](err); ok {
 		return fromProxy
 	}
-	words := plain.Excerpt(err.Error(), secrets...)
+	words := safetext.Excerpt(err.Error(), secrets...)
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		return &Error{CertificateDates, "has a certificate that is expired or not yet valid by this machine's clock: " + plain.Line(invalid.Detail)}
+		return &Error{CertificateDates, "has a certificate that is expired or not yet valid by this machine's clock: " + safetext.Line(invalid.Detail)}
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return &Error{BadCertificate, "has a certificate that is not trusted: " + words}

@@ -1,5 +1,4 @@
-// Package claims reads a JWT without verifying it: for showing and scheduling, never for trust.
-package claims
+package safetext
 
 import (
 	"cmp"
@@ -8,8 +7,6 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
-
-	"github.com/arclogin/arclogin/internal/plain"
 )
 
 // ErrNotJWT says no more than this, because a parser's error may quote the token.
@@ -31,8 +28,8 @@ type Claims struct {
 	Roles      []string  `json:"roles,omitempty"`
 }
 
-// Parse decodes token's payload.
-func Parse(token string) (Claims, error) {
+// ParseClaims decodes token's payload without verifying it: for showing and scheduling, never for trust.
+func ParseClaims(token string) (Claims, error) {
 	var payload struct {
 		jwt.RegisteredClaims
 		ObjectID string `json:"oid"`
@@ -49,12 +46,12 @@ func Parse(token string) (Claims, error) {
 		return Claims{}, ErrNotJWT
 	}
 	c := Claims{
-		ObjectID:   plain.Excerpt(payload.ObjectID),
-		ClientID:   plain.Excerpt(cmp.Or(payload.AppID, payload.Party)),
-		Tenant:     plain.Excerpt(payload.Tenant),
-		Audience:   plain.Excerpt(strings.Join(payload.Audience, ", ")),
-		Issuer:     plain.Excerpt(payload.Issuer),
-		ResourceID: plain.Excerpt(payload.ResourceID),
+		ObjectID:   Excerpt(payload.ObjectID),
+		ClientID:   Excerpt(cmp.Or(payload.AppID, payload.Party)),
+		Tenant:     Excerpt(payload.Tenant),
+		Audience:   Excerpt(strings.Join(payload.Audience, ", ")),
+		Issuer:     Excerpt(payload.Issuer),
+		ResourceID: Excerpt(payload.ResourceID),
 		Groups:     excerpts(payload.Groups),
 		Roles:      excerpts(payload.Roles),
 	}
@@ -69,7 +66,7 @@ func Parse(token string) (Claims, error) {
 
 func excerpts(texts []string) (safe []string) {
 	for _, text := range texts {
-		safe = append(safe, plain.Excerpt(text))
+		safe = append(safe, Excerpt(text))
 	}
 	return safe
 }

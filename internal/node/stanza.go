@@ -1,5 +1,4 @@
-// Package stanza writes the exec stanza that makes a kubeconfig run arclogin.
-package stanza
+package node
 
 import (
 	"cmp"

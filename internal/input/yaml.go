@@ -1,17 +1,15 @@
-package document
+package input
 
 import (
 	"strings"
 
 	goyaml "go.yaml.in/yaml/v2"
-
-	"github.com/arclogin/arclogin/internal/input"
 )
 
 // HasShadowedParts reports whether ToJSON would drop a second document or a repeated
 // top-level key, as joining two files leaves.
 func HasShadowedParts(data []byte) bool {
-	decoder := goyaml.NewDecoder(strings.NewReader(input.Text(data)))
+	decoder := goyaml.NewDecoder(strings.NewReader(Text(data)))
 	var first, next goyaml.MapSlice
 	if decoder.Decode(&first) != nil {
 		return false
@@ -38,7 +36,7 @@ func expandsTooFar(text string) bool {
 	if !strings.Contains(text, "*") || !strings.Contains(text, "&") || goyaml.Unmarshal([]byte(text), &tree) != nil {
 		return false
 	}
-	return textSize(tree) > input.MaxSize
+	return textSize(tree) > MaxSize
 }
 
 func textSize(node any) (size int) {

@@ -1,5 +1,5 @@
-// Package kubelet knows what each kubelet expects of an image credential provider's config.
-package kubelet
+// Package node is kubelet as it is installed: it reads kubelet's files, plans new ones and writes them.
+package node
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // Version is the N of Kubernetes 1.N.
@@ -40,7 +40,7 @@ func ParseVersion(text string) (Version, error) {
 	minor, err := strconv.ParseUint(rest, 10, 8)
 	switch {
 	case !isOne || err != nil:
-		return 0, input.Errorf("%q is not a kubelet version", plain.Excerpt(text)).WithFix("give --kubelet-version as 1.29 or v1.29.4")
+		return 0, input.Errorf("%q is not a kubelet version", safetext.Excerpt(text)).WithFix("give --kubelet-version as 1.29 or v1.29.4")
 	case Version(minor) < oldest:
 		return 0, input.Errorf("kubelet %s is too old", Version(minor)).WithFix("image credential providers are on by default from " + oldest.String())
 	}

@@ -1,5 +1,4 @@
-// Package retry holds the one retry loop. The Azure SDK's own is off: it resends a spent key.
-package retry
+package wire
 
 import (
 	"cmp"
@@ -37,16 +36,18 @@ func (t *Transient) Unwrap() error { return t.Err }
 
 type patienceKey struct{}
 
-// WithPatience makes Do give up on a server that has only failed for this long.
+// WithPatience makes Retry give up on a server that has only failed for this long.
 // A request that was accepted still has until the deadline.
 func WithPatience(ctx context.Context, patience time.Duration) context.Context {
 	return context.WithValue(ctx, patienceKey{}, patience)
 }
 
-// Do calls try until it succeeds, fails for good or ctx ends. A silent try may be slow or lost,
+// Retry is the one retry loop. The Azure SDK's own is off: it resends a spent key.
+//
+// It calls try until it succeeds, fails for good or ctx ends. A silent try may be slow or lost,
 // so it is left running and another starts beside it. try must return when its context ends.
 // If all this takes over a second, waiting is called once.
-func Do[T any](ctx context.Context, waiting func(), try func(context.Context) (T, error)) (T, error) {
+func Retry[T any](ctx context.Context, waiting func(), try func(context.Context) (T, error)) (T, error) {
 	type result struct {
 		number int
 		value  T

@@ -1,4 +1,4 @@
-package kubelet
+package node
 
 import (
 	"fmt"
@@ -14,9 +14,8 @@ import (
 	providerv1 "k8s.io/kubelet/pkg/apis/credentialprovider/v1"
 	strictjson "sigs.k8s.io/json"
 
-	"github.com/arclogin/arclogin/internal/document"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // Installation is a provider config as one kubelet would meet it.
@@ -58,7 +57,7 @@ func (in Installation) Check(image string) ([]configv1.CredentialProvider, error
 const Rewrite = "write the config again, adding any identity and mirror flags"
 
 func (in Installation) problem(format string, args ...any) error {
-	return input.Errorf("%s %s", plain.Line(in.Config), fmt.Sprintf(format, args...)).WithFix(Rewrite)
+	return input.Errorf("%s %s", safetext.Line(in.Config), fmt.Sprintf(format, args...)).WithFix(Rewrite)
 }
 
 func (in Installation) knows(group, apiVersion string) bool {
@@ -82,23 +81,23 @@ func (in Installation) providers() (all []configv1.CredentialProvider, err error
 		if err != nil {
 			return nil, err
 		}
-		object, err := document.ToJSON(in.Config, data)
+		object, err := input.ToJSON(in.Config, data)
 		if err != nil {
 			return nil, err
 		}
 		var config configv1.CredentialProviderConfig
 		unknown, err := strictjson.UnmarshalStrict(object, &config, strictjson.DisallowUnknownFields)
 		switch {
-		case !document.KubernetesReads(data):
+		case !input.KubernetesReads(data):
 			return nil, in.problem("is saved in a form that kubelet cannot read")
 		case err != nil:
-			return nil, in.problem("has a value of the wrong kind%s", document.Field(err))
+			return nil, in.problem("has a value of the wrong kind%s", input.MismatchedField(err))
 		case config.Kind != configKind:
 			return nil, in.problem("is not a %s", configKind)
 		case !in.knows(configv1.GroupName, config.APIVersion):
-			return nil, in.problem("has apiVersion %q, on which kubelet %s exits", plain.Excerpt(config.APIVersion), in.Version)
+			return nil, in.problem("has apiVersion %q, on which kubelet %s exits", safetext.Excerpt(config.APIVersion), in.Version)
 		case len(unknown) > 0 && in.Version >= strictConfig:
-			return nil, in.problem("has an %s, on which kubelet %s exits", plain.Excerpt(unknown[0].Error()), in.Version)
+			return nil, in.problem("has an %s, on which kubelet %s exits", safetext.Excerpt(unknown[0].Error()), in.Version)
 		}
 		all = append(all, config.Providers...)
 	}
@@ -126,7 +125,7 @@ func (in Installation) checkProvider(p configv1.CredentialProvider) error {
 		_, err = os.Stat(file)
 	}
 	if err != nil {
-		return input.Errorf("the provider %q has no program at %s, so kubelet would not start", p.Name, plain.Line(file)).
+		return input.Errorf("the provider %q has no program at %s, so kubelet would not start", p.Name, safetext.Line(file)).
 			WithFix("put the program, or a link to it, there: a provider's name is its file name")
 	}
 	return nil

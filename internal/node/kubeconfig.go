@@ -1,4 +1,4 @@
-package stanza
+package node
 
 import (
 	"crypto/x509"
@@ -11,9 +11,8 @@ import (
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/credential"
-	"github.com/arclogin/arclogin/internal/document"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // New returns a kubeconfig for server with the CA in caFile embedded.
@@ -28,7 +27,7 @@ func New(server, caFile string) (*credential.Kubeconfig, error) {
 	}
 	bundle := certificatesIn(data)
 	if bundle == nil {
-		return nil, input.Errorf("%s holds no certificate, or a damaged one", plain.Line(caFile)).WithFix("give the cluster's CA as PEM or DER; certificate-authority-data must be decoded with 'base64 -d'")
+		return nil, input.Errorf("%s holds no certificate, or a damaged one", safetext.Line(caFile)).WithFix("give the cluster's CA as PEM or DER; certificate-authority-data must be decoded with 'base64 -d'")
 	}
 	return credential.NewKubeconfig(clientcmdv1.Cluster{Server: server, CertificateAuthorityData: bundle}), nil
 }
@@ -62,8 +61,8 @@ func Load(path, context, destination string, notify func(string)) (*credential.K
 	if err != nil {
 		return nil, err
 	}
-	if document.HasShadowedParts(data) {
-		return nil, input.Errorf("%s has a second document or repeats a key, and rewriting it would lose one", plain.Line(path)).
+	if input.HasShadowedParts(data) {
+		return nil, input.Errorf("%s has a second document or repeats a key, and rewriting it would lose one", safetext.Line(path)).
 			WithFix("merge the parts first; 'kubectl config view --flatten' merges the files in KUBECONFIG")
 	}
 	if strings.HasPrefix(config.Cluster.Server, "http://") {

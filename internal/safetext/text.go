@@ -1,5 +1,5 @@
-// Package plain keeps text from outside inert: in a terminal, a log and a shell.
-package plain
+// Package safetext makes text from outside safe to show in a terminal, a log or a shell command.
+package safetext
 
 import (
 	"net/url"
@@ -60,14 +60,14 @@ func Excerpt(s string, secrets ...string) string {
 // Quote returns s as one word of a POSIX shell command.
 func Quote(s string) string {
 	s = Line(s)
-	if s != "" && Only(s, "-_.,:/@=+") {
+	if s != "" && ContainsOnly(s, "-_.,:/@=+") {
 		return s
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }
 
-// Only reports whether s holds nothing but ASCII letters, digits and the characters in extra.
-func Only(s, extra string) bool {
+// ContainsOnly reports whether s holds nothing but ASCII letters, digits and the characters in extra.
+func ContainsOnly(s, extra string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool {
 		alphanumeric := r <= unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r))
 		return !alphanumeric && !strings.ContainsRune(extra, r)

@@ -1,4 +1,4 @@
-package atomicfile
+package node
 
 import (
 	"io/fs"

@@ -1,5 +1,4 @@
-// Package atomicfile replaces a file so that a reader, or a crash, finds the old one or the new.
-package atomicfile
+package node
 
 import (
 	"errors"
@@ -9,7 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // Write replaces path with data, readable only by its owner. A link stays a link.
@@ -18,7 +17,7 @@ func Write(path string, data []byte) error {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err // its path is the temporary file's
 		}
-		return input.Errorf("cannot write %s: %w", plain.Line(path), err).
+		return input.Errorf("cannot write %s: %w", safetext.Line(path), err).
 			WithFix("check that its directory exists, is writable and has space; nothing was changed")
 	}
 	return nil

@@ -1,6 +1,4 @@
-// Package document reads JSON or YAML files as people save them.
-// Its errors give a line or a field and never the content, which may be secret.
-package document
+package input
 
 import (
 	"bytes"
@@ -12,8 +10,7 @@ import (
 	"github.com/tailscale/hujson"
 	"sigs.k8s.io/yaml"
 
-	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/plain"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // maxNesting keeps a file of brackets from exhausting the stack of a recursive parser.
@@ -21,8 +18,9 @@ const maxNesting = 1000
 
 // ToJSON returns the object that data holds as standard JSON. JSON input may have
 // comments and trailing commas, and keeps its line numbers.
+// Errors give a line and never the content, which may be secret.
 func ToJSON(name string, data []byte) ([]byte, error) {
-	text := input.Text(data)
+	text := Text(data)
 	var object []byte
 	var err error
 	if looksLikeJSON(text) {
@@ -31,7 +29,7 @@ func ToJSON(name string, data []byte) ([]byte, error) {
 	}
 	if object == nil {
 		if expandsTooFar(text) {
-			return nil, input.Errorf("%s is larger than 1 MiB once its YAML aliases are expanded", plain.Line(name)).WithFix("check that it is the right file")
+			return nil, Errorf("%s is larger than 1 MiB once its YAML aliases are expanded", safetext.Line(name)).WithFix("check that it is the right file")
 		}
 		converted, yamlErr := yaml.YAMLToJSON([]byte(text))
 		// YAML reads a broken JSON object's missing commas and colons as part of the text.
@@ -40,10 +38,10 @@ func ToJSON(name string, data []byte) ([]byte, error) {
 		}
 	}
 	if err != nil {
-		return nil, input.Errorf("%s%s is neither valid JSON nor valid YAML", plain.Line(name), lineIn(err)).WithFix("look there for a missing quote, comma or bracket, or a tab or non-breaking space in YAML")
+		return nil, Errorf("%s%s is neither valid JSON nor valid YAML", safetext.Line(name), lineIn(err)).WithFix("look there for a missing quote, comma or bracket, or a tab or non-breaking space in YAML")
 	}
 	if !bytes.HasPrefix(bytes.TrimSpace(object), []byte("{")) {
-		return nil, input.Errorf("%s is empty, or does not hold keys and values", plain.Line(name)).WithFix("check that it is the right file")
+		return nil, Errorf("%s is empty, or does not hold keys and values", safetext.Line(name)).WithFix("check that it is the right file")
 	}
 	return object, nil
 }
@@ -83,10 +81,10 @@ func lineIn(err error) string {
 	return fmt.Sprintf(":%d", line)
 }
 
-// Field returns " at FIELD" for an error from decoding JSON into a struct, if it names one.
-func Field(err error) string {
+// MismatchedField returns " at FIELD" for an error from decoding JSON into a struct, if it names one.
+func MismatchedField(err error) string {
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {
-		return " at " + plain.Excerpt(mismatch.Field)
+		return " at " + safetext.Excerpt(mismatch.Field)
 	}
 	return ""
 }

@@ -1,4 +1,4 @@
-package retry
+package wire
 
 import (
 	"context"
@@ -22,7 +22,7 @@ func within30s(try func(context.Context, time.Duration) error) (took time.Durati
 	defer cancel()
 	var count atomic.Int32
 	start := time.Now()
-	_, err = Do(ctx, func() { count.Add(1) }, func(ctx context.Context) (bool, error) { return true, try(ctx, time.Since(start)) })
+	_, err = Retry(ctx, func() { count.Add(1) }, func(ctx context.Context) (bool, error) { return true, try(ctx, time.Since(start)) })
 	return time.Since(start), count.Load(), err
 }
 
@@ -125,7 +125,7 @@ func TestTheDeadlineDoesNotHideTheCause(t *testing.T) {
 
 func TestCancellingEndsTheLoop(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	_, err := Do(ctx, func() {}, func(context.Context) (bool, error) { cancel(); return false, &Transient{Err: errDown} })
+	_, err := Retry(ctx, func() {}, func(context.Context) (bool, error) { cancel(); return false, &Transient{Err: errDown} })
 	if !errors.Is(err, context.Canceled) {
 		t.Error(err)
 	}
@@ -137,7 +137,7 @@ func TestPatienceEndsOnlyTheWaitForAServerThatIsDown(t *testing.T) {
 			ctx, cancel := context.WithTimeout(WithPatience(t.Context(), 5*time.Second), 30*time.Second)
 			defer cancel()
 			start := time.Now()
-			_, err := Do(ctx, func() {}, func(ctx context.Context) (bool, error) {
+			_, err := Retry(ctx, func() {}, func(ctx context.Context) (bool, error) {
 				if delay == 0 {
 					return false, &Transient{Err: errDown, Poll: true}
 				}

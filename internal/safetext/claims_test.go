@@ -1,4 +1,4 @@
-package claims
+package safetext
 
 import (
 	"encoding/base64"
@@ -12,13 +12,13 @@ func tokenWith(payload string) string {
 	return encode([]byte(`{"alg":"RS256"}`)) + "." + encode([]byte(payload)) + ".c2ln"
 }
 
-func TestParse(t *testing.T) {
-	got, err := Parse(tokenWith(`{"oid":"o\u001b\n1","azp":"c","aud":["a","b"],"exp":86400}`))
+func TestParseClaims(t *testing.T) {
+	got, err := ParseClaims(tokenWith(`{"oid":"o\u001b\n1","azp":"c","aud":["a","b"],"exp":86400}`))
 	want := "object ID: o 1\nclient ID: c\ntenant:    (not in the token)\naudience:  a, b\nexpires:   1970-01-02T00:00:00Z"
 	if err != nil || got.String() != want {
 		t.Errorf("got %q, %v", got, err)
 	}
-	if _, err := Parse("opaque"); err == nil {
+	if _, err := ParseClaims("opaque"); err == nil {
 		t.Error("an opaque token has claims")
 	}
 }
@@ -29,7 +29,7 @@ func FuzzClaims(f *testing.F) {
 	f.Add(`null`)
 	f.Fuzz(func(t *testing.T, payload string) {
 		for _, token := range []string{payload, tokenWith(payload)} {
-			got, _ := Parse(token)
+			got, _ := ParseClaims(token)
 			lines := strings.Split(got.String(), "\n")
 			if len(lines) != 5 || strings.ContainsFunc(strings.Join(lines, ""), unicode.IsControl) {
 				t.Errorf("not five plain lines: %q", got)
