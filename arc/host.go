@@ -64,12 +64,9 @@ func (h Host) AssetTag() string {
 // NeverEnrolled reports whether the agent's config shows that "azcmagent connect" has not run.
 // The format is undocumented, so a file that is absent, unreadable or unfamiliar shows nothing.
 func (h Host) NeverEnrolled() bool {
-	data, err := input.ReadRegularFile(h.Config)
-	if err != nil {
-		return false
-	}
+	text, _ := input.ReadText(h.Config)
 	var config map[string]json.RawMessage
-	if json.Unmarshal([]byte(input.Text(data)), &config) != nil || config == nil {
+	if json.Unmarshal([]byte(text), &config) != nil || config == nil {
 		return false
 	}
 	familiar := len(config) == 0

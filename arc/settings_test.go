@@ -74,6 +74,7 @@ func TestBadValuesNameFileAndLine(t *testing.T) {
 		{shellFile, "A=xx\n" + strings.Repeat("A=$A$A\n", 100) + "IMDS_ENDPOINT=$A", "himds:102 refers to"},
 		{systemdFile, "[Manager]\n\nDefaultEnvironment=\"IMDS_ENDPOINT=http://localhost", "azcmagent.conf:3 has a quote"},
 		{shellFile, strings.Repeat("#", input.MaxSize+1), "larger than 1 MiB"},
+		{shellFile, "I\x00M\x00D\x00S\x00", "himds has NUL bytes"},
 		{shellFile + "/", "", "not a regular file"},
 	} {
 		_, err := settingsFrom(t, map[string]string{c.file: c.text})
@@ -127,7 +128,8 @@ func FuzzSettings(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		where := func(int) string { return "file" }
-		for _, found := range []variables{parseShell(input.Text(data), where), parseSystemd(input.Text(data), where)} {
+		text, _ := input.Text("file", data)
+		for _, found := range []variables{parseShell(text, where), parseSystemd(text, where)} {
 			var s Settings
 			if s.take("file", found) != nil || s.Endpoint == "" {
 				continue

@@ -16,8 +16,9 @@ func ParseImageRequest(data []byte) (*providerv1.CredentialProviderRequest, erro
 	const group = providerv1.GroupName
 	var request providerv1.CredentialProviderRequest
 	var problem string
+	text, _ := input.Text("", data)
 	switch {
-	case json.Unmarshal([]byte(input.Text(data)), &request) != nil || request.Kind != "CredentialProviderRequest":
+	case json.Unmarshal([]byte(text), &request) != nil || request.Kind != "CredentialProviderRequest":
 		problem = "is not a CredentialProviderRequest in JSON"
 	case !slices.Contains([]string{group + "/v1", group + "/v1beta1", group + "/v1alpha1"}, request.APIVersion):
 		problem = "has an apiVersion other than " + group + "/v1, v1beta1 or v1alpha1"

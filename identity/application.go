@@ -1,7 +1,6 @@
 package identity
 
 import (
-	"bytes"
 	"context"
 	"crypto"
 	"crypto/x509"
@@ -99,8 +98,8 @@ func (app Application) credential(options azcore.ClientOptions) (azcore.TokenCre
 }
 
 func parseCertificate(data []byte, password string) ([]*x509.Certificate, crypto.PrivateKey, error) {
-	if text := []byte(input.Text(data)); bytes.Contains(text, []byte("-----BEGIN")) {
-		return azidentity.ParseCertificates(text, nil)
+	if text, _ := input.Text("", data); strings.Contains(text, "-----BEGIN") {
+		return azidentity.ParseCertificates([]byte(text), nil)
 	}
 	// The SDK's PFX reader lacks the AES encryption that OpenSSL 3 writes by default.
 	key, leaf, issuers, err := pkcs12.DecodeChain(data, password)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
 	"time"
@@ -18,6 +19,11 @@ const (
 	// azureAssetTag is the only proof of Azure: the vendor name is that of any Hyper-V guest.
 	azureAssetTag = "7783-7084-3265-9085-8269-3286-77"
 	probeLimit    = 500 * time.Millisecond
+
+	defaultVMEndpoint = "http://169.254.169.254"
+	vmTokenPath       = "/metadata/identity/oauth2/token"
+	vmAPIVersion      = "2018-02-01"
+	arcAPIVersion     = "2020-06-01"
 )
 
 // Preference steers Discover. Its zero value leaves the choice open.
@@ -154,4 +160,13 @@ func (d *discovery) answersLikeAgent(ctx context.Context, endpoint string) bool 
 		}
 	}
 	return d.note(origin(endpoint), like, "answers like the agent", "no agent answers")
+}
+
+func vmTokenURL(base string) (string, error) {
+	base = cmp.Or(base, defaultVMEndpoint)
+	endpoint, err := url.Parse(base)
+	if err != nil || endpoint.Scheme != "http" || endpoint.Hostname() == "" || endpoint.User != nil || strings.ContainsAny(base, "?#") {
+		return "", input.Errorf("the VM endpoint is not a plain http:// URL").WithFix("set --vm-endpoint or ARCLOGIN_VM_ENDPOINT to http://HOST[:PORT], or remove it")
+	}
+	return strings.TrimSuffix(strings.TrimRight(base, "/"), vmTokenPath) + vmTokenPath, nil
 }

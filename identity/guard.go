@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -66,6 +67,9 @@ func (s Source) tokenURL(selector Selector, audience string) (endpoint *url.URL,
 		if id != "" {
 			query.Set(name, id)
 		}
+	}
+	if len(query) > 3 {
+		return nil, input.Errorf("the identity is named by more than one ID").WithFix("give the client ID, the object ID or the resource ID")
 	}
 	endpoint.RawQuery = query.Encode()
 	return endpoint, nil
@@ -137,4 +141,24 @@ func (s Source) noReply(failure *wire.Error) error {
 		return s.errorf(Untrusted, "%w", failure)
 	}
 	return &wire.Transient{Err: s.errorf(Unreachable, "%w", failure), Poll: failure.Problem == wire.NoConnection && s.Kind != Entra}
+}
+
+// dialOnly returns a dialer that connects to endpoint, whatever it is asked for.
+// No resolver or hosts file gets a say in what "localhost" means.
+func dialOnly(dial wire.DialFunc, endpoint *url.URL) wire.DialFunc {
+	hosts := []string{endpoint.Hostname()}
+	if strings.EqualFold(hosts[0], "localhost") {
+		hosts = []string{"127.0.0.1", "::1"}
+	}
+	return func(ctx context.Context, network, _ string) (net.Conn, error) {
+		var first error
+		for _, host := range hosts {
+			conn, err := dial(ctx, network, net.JoinHostPort(host, cmp.Or(endpoint.Port(), "80")))
+			if err == nil {
+				return conn, nil
+			}
+			first = cmp.Or(first, err)
+		}
+		return nil, first
+	}
 }

@@ -1,8 +1,10 @@
 package identity
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"net/http"
 	"time"
@@ -74,5 +76,5 @@ func (t *sdkTry) Do(req *http.Request) (*http.Response, error) {
 	if reply.Status == http.StatusUnauthorized {
 		t.steer() // to answer the agent's challenge, the SDK reads its variables again
 	}
-	return reply.Response(req), nil
+	return &http.Response{StatusCode: reply.Status, Header: reply.Header, Body: io.NopCloser(bytes.NewReader(reply.Body)), Request: req}, nil
 }

@@ -1,7 +1,6 @@
 package identity
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -34,20 +33,6 @@ type Selector struct {
 	ClientID, ObjectID, ResourceID string
 }
 
-func (s Selector) sdkID() (azidentity.ManagedIDKind, error) {
-	switch s {
-	case Selector{}:
-		return nil, nil
-	case Selector{ClientID: s.ClientID}:
-		return azidentity.ClientID(s.ClientID), nil
-	case Selector{ObjectID: s.ObjectID}:
-		return azidentity.ObjectID(s.ObjectID), nil
-	case Selector{ResourceID: s.ResourceID}:
-		return azidentity.ResourceID(s.ResourceID), nil
-	}
-	return nil, input.Errorf("the identity is named by more than one ID").WithFix("give the client ID, the object ID or the resource ID")
-}
-
 // Token gets a managed identity's token for audience. It keeps to source until ctx ends,
 // because another source would be another identity. Calls may run side by side.
 //
@@ -55,9 +40,8 @@ func (s Selector) sdkID() (azidentity.ManagedIDKind, error) {
 // changed while it builds a request, and put back before that is sent.
 func (c Client) Token(ctx context.Context, source Source, selector Selector, audience string) (Token, error) {
 	c = c.withDefaults()
-	id, errID := selector.sdkID()
-	endpoint, errEndpoint := source.tokenURL(selector, audience)
-	if err := cmp.Or(errID, errEndpoint); err != nil {
+	endpoint, err := source.tokenURL(selector, audience)
+	if err != nil {
 		return Token{}, &Error{Reason: BadSetting, Source: source, Err: err}
 	}
 
@@ -67,7 +51,7 @@ func (c Client) Token(ctx context.Context, source Source, selector Selector, aud
 		// The SDK's cache is the whole process's and ignores the endpoint. Claims keep it from reading
 		// there, and it writes under a scope that no one can use. The guard sends neither.
 		token, err := g.getToken(ctx, func(options azcore.ClientOptions) (azcore.TokenCredential, error) {
-			return azidentity.NewManagedIdentityCredential(&azidentity.ManagedIdentityCredentialOptions{ClientOptions: options, ID: id})
+			return azidentity.NewManagedIdentityCredential(&azidentity.ManagedIdentityCredentialOptions{ClientOptions: options})
 		}, policy.TokenRequestOptions{Scopes: []string{"https://arclogin.invalid"}, Claims: "{}"})
 		if _, transient := errors.AsType[*wire.Transient](err); transient && source.Kind == Arc && c.neverEnrolled(ctx) {
 			return Token{}, source.errorf(NotEnrolled, "has no identity: %s shows that this machine was never enrolled", c.Host.Config)

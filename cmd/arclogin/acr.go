@@ -6,8 +6,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/arclogin/arclogin/credential"
-	"github.com/arclogin/arclogin/internal/compat"
 	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/invocation"
+	"github.com/arclogin/arclogin/internal/wire"
 )
 
 func acrCommand() command {
@@ -18,35 +19,45 @@ func acrCommand() command {
 		examples: `  echo '{"apiVersion": "credentialprovider.kubelet.k8s.io/v1",
          "kind": "CredentialProviderRequest",
          "image": "myregistry.azurecr.io/app"}' | sudo arclogin acr -v >/dev/null`,
-		setup: func(set *pflag.FlagSet) action {
-			flags := compat.AddProviderFlags(set)
+		declare: func(set *pflag.FlagSet) action {
+			pull := invocation.NewPull()
+			pull.AddAllFlags(set)
 			return func(ctx context.Context, sys system) error {
-				provider, err := flags.Resolve(sys.getenv, sys.stderr.warn)
-				if err != nil {
-					return err
-				}
-				provider.Client, provider.Now = sys.identityClient(provider.Node.Verbose), sys.now
-				ctx, cancel := context.WithTimeout(ctx, provider.Node.Timeout)
-				defer cancel()
-
-				data, err := input.ReadStdin(ctx, sys.stdin)
-				if err != nil {
-					return err
-				}
-				request, err := credential.ParseImageRequest(data)
-				if err != nil {
-					return err
-				}
-				response, err := provider.Answer(ctx, request)
-				if err != nil {
-					return err
-				}
-				document, err := credential.MarshalImageResponse(request, response)
-				if err != nil {
-					return err
-				}
-				return sys.print(string(document))
+				pull.AzureJSON = set.Arg(0)
+				return answerKubelet(ctx, sys, pull)
 			}
 		},
 	}
+}
+
+func answerKubelet(ctx context.Context, sys system, pull *invocation.Pull) error {
+	if err := sys.warnAbout(pull.Resolve(sys.getenv)); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, pull.Timeout.Value)
+	defer cancel()
+	provider, err := pull.Provider(ctx, sys.getenv)
+	if err != nil {
+		return err
+	}
+	provider.Identity, provider.Log = sys.identityClient(pull.Identity), sys.log(pull.Verbose.Value)
+	provider.Transport = wire.Proxied(sys.dial, sys.getenv)
+
+	data, err := input.ReadStdin(ctx, sys.stdin)
+	if err != nil {
+		return err
+	}
+	request, err := credential.ParseImageRequest(data)
+	if err != nil {
+		return err
+	}
+	response, err := provider.Answer(ctx, request)
+	if err != nil {
+		return err
+	}
+	document, err := credential.MarshalImageResponse(request, response)
+	if err != nil {
+		return err
+	}
+	return sys.print(string(document))
 }

@@ -1,15 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"runtime"
-	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
 
-	"github.com/arclogin/arclogin/internal/acr"
-	"github.com/arclogin/arclogin/internal/login"
+	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/node"
 )
 
@@ -19,8 +18,8 @@ func acrConfigCommand() command {
 		summary: "print the CredentialProviderConfig that makes kubelet run acr",
 		examples: `  sudo arclogin acr-config --out /etc/kubernetes/credential-providers.yaml
   arclogin acr-config --kubelet-version 1.29 --os windows`,
-		setup: func(set *pflag.FlagSet) action {
-			config := node.Config{OS: "linux"}
+		declare: func(set *pflag.FlagSet) action {
+			config := node.Provider{OS: "linux", Pull: invocation.NewPull()}
 			if runtime.GOOS == "windows" {
 				config.OS = "windows"
 			}
@@ -28,25 +27,18 @@ func acrConfigCommand() command {
 			set.StringVar(&config.OS, "os", config.OS, "the node's `OS`: linux or windows")
 			set.BoolVar(&config.PerPod, "per-pod", false, "pull with each pod's identity instead of the node's (kubelet 1.33 on)")
 			out := addOutFlag(set)
-			registryFlags := acr.AddFlags(set).WithProviderFlags(set)
-			identityFlags := login.AddFlags(set)
+			options := config.Pull.Options().AddTo(set)
 
-			return func(ctx context.Context, sys system) error {
-				who, err := identityFlags.ResolveForFile(sys.getenv, sys.stderr.warn)
-				if err != nil {
+			return func(ctx context.Context, sys system) (err error) {
+				if err := cmp.Or(sys.warnAbout(config.Pull.Resolve(sys.getenv)), sys.warnAbout(config.Pull.ForFile(options))); err != nil {
 					return err
 				}
-				if who.Timeout >= time.Minute {
+				if config.Pull.Timeout.Value >= time.Minute {
 					sys.stderr.warn("kubelet kills a provider after 60s, whatever its --timeout")
-				}
-				registries, err := registryFlags.Resolve()
-				if err != nil {
-					return err
 				}
 				if config.Version, err = node.FindVersion(ctx, *version); err != nil {
 					return err
 				}
-				config.Args, config.MatchImages = slices.Concat([]string{"acr"}, who.Args(), registries.Args()), registries.Patterns()
 				document, err := config.Marshal()
 				if err != nil {
 					return err

@@ -2,14 +2,13 @@ package main
 
 import (
 	"context"
-	"slices"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/arclogin/arclogin/credential"
-	"github.com/arclogin/arclogin/internal/compat"
-	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/login"
+	"github.com/arclogin/arclogin/internal/advice"
+	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -20,37 +19,35 @@ func getTokenCommand() command {
 		examples: `  arclogin get-token               # what kubelet runs
   sudo arclogin -o claims          # who is this machine?
   sudo arclogin -v -o claims       # and how was that found out?`,
-		setup: func(set *pflag.FlagSet) action {
-			output := set.StringP("output", "o", "json", "`format`: json (an ExecCredential), token, claims or claims-json")
-			flags := compat.AddTokenFlags(set)
-			return func(ctx context.Context, sys system) error {
-				options, err := flags.Resolve(sys.getenv, sys.stderr.warn)
-				if err != nil {
-					return err
-				}
-				return getToken(ctx, sys, options, *output)
-			}
+		declare: func(set *pflag.FlagSet) action {
+			run := invocation.NewToken()
+			run.AllOptions().AddTo(set)
+			return func(ctx context.Context, sys system) error { return getToken(ctx, sys, run) }
 		},
 	}
 }
 
-func getToken(ctx context.Context, sys system, options login.Options, output string) error {
-	if !slices.Contains([]string{"json", "token", "claims", "claims-json"}, output) {
-		return input.Errorf("unknown output format %q", output).WithFix("give -o json, -o token, -o claims or -o claims-json")
+func getToken(ctx context.Context, sys system, run *invocation.Token) error {
+	if err := sys.warnAbout(run.Resolve(sys.getenv)); err != nil {
+		return err
+	}
+	output := run.Output.Value
+	if err := checkOutput(output, "json", "token", "claims", "claims-json"); err != nil {
+		return err
 	}
 	version, err := credential.ParseExecInfo(sys.getenv("KUBERNETES_EXEC_INFO"))
 	if err != nil {
 		return err
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, run.Timeout.Value)
 	defer cancel()
-	token, err := options.Token(ctx, sys.identityClient(options.Verbose))
+	token, err := run.Get(ctx, sys.identityClient(run.Identity))
 	if err != nil {
 		return err
 	}
-	now := sys.now()
-	life, clockWarning := login.Life(token, now)
+	now := time.Now()
+	life, clockWarning := advice.Life(token, now)
 	if clockWarning != "" {
 		sys.stderr.warn(clockWarning)
 	}
@@ -59,14 +56,14 @@ func getToken(ctx context.Context, sys system, options login.Options, output str
 	case "token":
 		return sys.print(token.Value + "\n")
 	case "claims", "claims-json":
-		decoded, err := safetext.ParseClaims(token.Value)
+		claims, err := safetext.ParseClaims(token.Value)
 		if err != nil {
 			return err
 		}
 		if output == "claims-json" {
-			return printJSON(sys, decoded)
+			return printJSON(sys, claims)
 		}
-		return sys.print(decoded.Long() + "\n")
+		return sys.print(claims.Long() + "\n")
 	}
 	document, err := credential.MarshalExec(version, token.Value, credential.EarlyExpiry(now, life))
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/arclogin/arclogin/internal/login"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -18,7 +17,7 @@ func helpCommand() command {
 		operand:  "COMMAND",
 		summary:  "describe a command",
 		examples: "  arclogin help get-token",
-		setup: func(set *pflag.FlagSet) action {
+		declare: func(set *pflag.FlagSet) action {
 			return func(_ context.Context, sys system) error {
 				if set.NArg() == 0 {
 					return sys.print(overview())
@@ -65,19 +64,10 @@ func (c command) flagHelp() string {
 		if flag.Hidden {
 			return
 		}
-		name := "      --" + flag.Name
-		if flag.Shorthand != "" {
-			name = "  -" + flag.Shorthand + ", --" + flag.Name
-		}
-		placeholder, text := pflag.UnquoteUsage(flag)
-		if flag.Value.Type() != "bool" {
-			name += " " + strings.ToUpper(placeholder)
-		}
-		if !slices.Contains([]string{"", "false", "0s", "[]"}, flag.DefValue) {
-			text += " (default " + flag.DefValue + ")"
-		}
-		if variables := login.Variables(flag); len(variables) > 0 {
-			text += " [$" + variables[0] + "]"
+		name, text := describeFlag(flag)
+		if len(name) >= nameWidth {
+			out.WriteString(name + "\n")
+			name = ""
 		}
 		for _, line := range safetext.Wrap(text, textWidth) {
 			fmt.Fprintf(&out, "%-*s%s\n", nameWidth, name, line)
@@ -85,4 +75,19 @@ func (c command) flagHelp() string {
 		}
 	})
 	return out.String()
+}
+
+func describeFlag(flag *pflag.Flag) (name, text string) {
+	name = "      --" + flag.Name
+	if flag.Shorthand != "" {
+		name = "  -" + flag.Shorthand + ", --" + flag.Name
+	}
+	placeholder, text := pflag.UnquoteUsage(flag)
+	if flag.Value.Type() != "bool" {
+		name += " " + strings.ToUpper(placeholder)
+	}
+	if !slices.Contains([]string{"", "false", "0s", "[]"}, flag.DefValue) {
+		text += " (default " + flag.DefValue + ")"
+	}
+	return name, text
 }

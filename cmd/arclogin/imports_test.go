@@ -11,19 +11,10 @@ import (
 
 const module = "github.com/arclogin/arclogin/"
 
-// layers go from the bottom up. A package may import from its own layer and those below.
-var layers = [][]string{
-	{"internal/safetext", "internal/input", "internal/wire"},
-	{"arc"},
-	{"identity"},
-	{"internal/"},
-	{"cmd/", "e2e"},
-}
-
-func layerOf(name string) int {
-	return slices.IndexFunc(layers, func(layer []string) bool {
-		return slices.ContainsFunc(layer, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-	})
+// order lists every shipped package from the bottom up. Each may import only those before it.
+var order = []string{
+	"internal/safetext", "internal/input", "internal/wire", "credential", "arc", "identity",
+	"internal/acr", "internal/invocation", "internal/cluster", "internal/node", "internal/advice", "internal/doctor", "cmd/arclogin",
 }
 
 func goList(t *testing.T, goos string, args ...string) []string {
@@ -38,14 +29,14 @@ func objection(from, to string) string {
 	switch {
 	case strings.Contains(to, "azure-sdk-for-go") && !strings.HasSuffix(to, "/log") && from != "identity" && from != "e2e/bench/imports":
 		return "only identity may use the Azure SDK, because only there is it guarded"
+	case strings.HasSuffix(to, "/pflag") && !strings.HasPrefix(from, "cmd/") && from != "internal/invocation":
+		return "flags end at invocation: the rest takes typed values"
 	case !ours:
 		return ""
 	case from == "internal/emulator", from == "internal/sandbox":
 		return "the emulator shares nothing with the client, so that a typo cannot agree with itself"
-	case from == "credential" && layerOf(to) != 0:
-		return "credential knows nothing of Azure"
-	case to == "credential" && layerOf(from) < layerOf("internal/"), from != "credential" && layerOf(to) > layerOf(from):
-		return "imports run one way: cmd, internal, identity, arc, helpers"
+	case slices.Contains(order, from) && !slices.Contains(order[:slices.Index(order, from)], to):
+		return "imports run one way, and every shipped package has its place in the order"
 	}
 	return ""
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/arclogin/arclogin/credential"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/login"
+	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/node"
 )
 
@@ -18,32 +18,37 @@ func kubeconfigCommand() command {
 		examples: `  arclogin kubeconfig --server https://api.example:443 --certificate-authority ca.crt \
       --out /etc/kubernetes/bootstrap-kubelet.conf
   arclogin kubeconfig --from kubelet.conf --out kubelet.conf`,
-		setup: func(set *pflag.FlagSet) action {
-			var writer node.Writer
+		declare: func(set *pflag.FlagSet) action {
+			stanza := node.Stanza{Token: invocation.NewToken()}
 			server := set.String("server", "", "the API server's `URL`")
 			ca := set.String("certificate-authority", "", "the cluster's CA `file`, to embed")
 			from := set.String("from", "", "convert this kubeconfig `file` instead")
 			contextName := set.String("context", "", "with --from, convert the context of this `name`, not the current one")
-			set.StringVar(&writer.NodeName, "node-name", "", "act as the node of this `name`, confined by the Node authorizer")
-			set.StringVar(&writer.Command, "command", "", "`path` of arclogin on the node, if not this program's")
+			set.StringVar(&stanza.NodeName, "node-name", "", "act as the node of this `name`, confined by the Node authorizer")
+			set.StringVar(&stanza.Command, "command", "", "`path` of arclogin on the node, if not this program's")
 			out := addOutFlag(set)
-			writer.Flags = login.AddFlags(set).WithServerID()
+			options := stanza.Token.Options().AddTo(set)
 
 			return func(ctx context.Context, sys system) (err error) {
+				if err := sys.warnAbout(options.ApplyVariables(sys.getenv)); err != nil {
+					return err
+				}
+				ctx, cancel := context.WithTimeout(ctx, stanza.Token.Timeout.Value)
+				defer cancel()
 				var config *credential.Kubeconfig
 				switch {
 				case *from != "" && *server+*ca == "":
-					config, err = node.Load(*from, *contextName, *out, sys.stderr.say)
+					config, err = node.LoadKubeconfig(ctx, *from, *contextName, *out, sys.stderr.say)
 				case *from+*contextName == "" && *server != "" && *ca != "":
-					config, err = node.New(*server, *ca)
+					config, err = node.NewKubeconfig(ctx, *server, *ca)
 				default:
 					err = input.Errorf("kubeconfig either builds a file or converts one").WithFix("give --server URL --certificate-authority FILE, or else --from FILE [--context NAME]")
 				}
 				if err != nil {
 					return err
 				}
-				writer.Getenv, writer.Client, writer.Notify = sys.getenv, sys.identityClient, sys.stderr.say
-				if err := writer.Write(ctx, config); err != nil {
+				stanza.Client = sys.identityClient(stanza.Token.Identity)
+				if err := stanza.Apply(ctx, config); err != nil {
 					return err
 				}
 				document, err := config.Marshal()

@@ -12,37 +12,44 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/yaml"
 
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/emulator"
-	"github.com/arclogin/arclogin/internal/login"
+	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/testhost"
+	"github.com/arclogin/arclogin/internal/wire"
 )
 
-// offline runs a command in this process, with no network. The source is named,
+func refuse(context.Context, string, string) (net.Conn, error) { return nil, errors.New("offline") }
+
+// inProcess runs a command with dial for its network. The source is named,
 // so that discovery never reads the real host's firmware.
-func offline(t *testing.T, env []string, args ...string) (stdout, stderr string, code advice.Code) {
-	t.Helper()
+func inProcess(t *testing.T, env []string, dial wire.DialFunc, args ...string) (stdout, stderr string, code advice.Code) {
 	var out, errs bytes.Buffer
 	if !slices.Contains(args, "--source") {
 		env = append(env, "ARCLOGIN_SOURCE=arc")
 	}
-	code = run(t.Context(), args, system{
-		stdin: strings.NewReader(""), stdout: &out, stderr: &console{out: &errs}, now: time.Now,
+	code = run(t.Context(), append([]string{"arclogin"}, args...), system{
+		stdin: strings.NewReader(""), stdout: &out, stderr: &console{out: &errs}, dial: dial,
 		getenv: testhost.Getenv(append(env, "IMDS_ENDPOINT=http://localhost:1")...),
-		dial: func(_ context.Context, _, address string) (net.Conn, error) {
-			t.Errorf("dialled %s", address)
-			return nil, errors.New("offline")
-		},
 	})
-	if testhost.Secret.MatchString(errs.String()) {
-		t.Errorf("a secret is on stderr: %s", &errs)
-	}
 	return out.String(), errs.String(), code
+}
+
+// offline runs a command that must not touch the network.
+func offline(t *testing.T, env []string, args ...string) (stdout, stderr string, code advice.Code) {
+	t.Helper()
+	stdout, stderr, code = inProcess(t, env, func(ctx context.Context, network, address string) (net.Conn, error) {
+		t.Errorf("dialled %s", address)
+		return refuse(ctx, network, address)
+	}, args...)
+	if testhost.Secret.MatchString(stderr) {
+		t.Errorf("a secret is on stderr: %s", stderr)
+	}
+	return stdout, stderr, code
 }
 
 // convert converts a file in place, twice, and returns what the first run made and said.
@@ -99,7 +106,7 @@ func TestConversionCarriesTheStanzaOver(t *testing.T) {
 		{name: "Flex Node", user: `exec: {command: aks-flex-node, args: [token, kubelogin, --server-id, aud], env: [{name: AAD_LOGIN_METHOD, value: msi}, {name: AZURE_CLIENT_ID, value: id}]}`,
 			want: "aud --source arc --client-id id" + pinned},
 		{name: "a script", user: `exec: {command: /opt/token.sh, args: [--timeout, "5", --frob, x, --identity-resource-id, /r]}`,
-			want: login.AKSServerID + " --source arc --identity-resource-id /r" + pinned, says: "names no audience"},
+			want: invocation.AKSServerID + " --source arc --identity-resource-id /r" + pinned, says: "names no audience"},
 		{name: "a shell's flags are not kubelogin's", user: `exec: {command: bash, args: [-l, -e, /t.sh, -client-secret=emulated-secret, --server-id, aud, --client-id, id]}`,
 			want: "aud --source arc --client-id id" + pinned},
 		{name: "a wrapper may hide the identity", user: `exec: {command: env, args: [-i, AZURE_CLIENT_ID=id, kubelogin, get-token, -l, msi, --server-id, aud]}`,

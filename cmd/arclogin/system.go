@@ -4,13 +4,17 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"github.com/arclogin/arclogin/identity"
+	"github.com/arclogin/arclogin/internal/advice"
+	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -20,17 +24,28 @@ type system struct {
 	stdout io.Writer
 	stderr *console
 	getenv func(string) string
-	now    func() time.Time
 	dial   wire.DialFunc
 }
 
-// identityClient reaches this machine's identity source, and talks on stderr.
-func (sys system) identityClient(verbose bool) identity.Client {
-	client := identity.Client{Getenv: sys.getenv, Dial: sys.dial, Notify: sys.stderr.say, Trace: func(string) {}}
+func (sys system) log(verbose bool) wire.Log {
 	if verbose {
-		client.Trace = sys.stderr.say
+		return wire.Log{Trace: sys.stderr.say, Notify: sys.stderr.say}
 	}
-	return client
+	return wire.Log{Trace: func(string) {}, Notify: sys.stderr.say}
+}
+
+// identityClient reaches this machine's identity source, and reports on stderr.
+func (sys system) identityClient(id invocation.Identity) identity.Client {
+	log := sys.log(id.Verbose.Value)
+	return identity.Client{Getenv: sys.getenv, Dial: sys.dial, Trace: log.Trace, Notify: log.Notify}
+}
+
+// warnAbout shows the warnings, and passes the error on.
+func (sys system) warnAbout(warnings []string, err error) error {
+	for _, warning := range warnings {
+		sys.stderr.warn(warning)
+	}
+	return err
 }
 
 // print writes a whole document at once.
@@ -63,4 +78,35 @@ func (sys system) colour() bool {
 	// Windows' old console sets no TERM, and would show the codes.
 	capable := sys.getenv("TERM") != "" && sys.getenv("TERM") != "dumb"
 	return ok && capable && sys.getenv("NO_COLOR") == "" && term.IsTerminal(int(file.Fd()))
+}
+
+// console is the program's one voice on stderr.
+type console struct {
+	out io.Writer
+	// stalled is set once a write has blocked, as on a full pipe. Later ones are not waited for.
+	stalled atomic.Bool
+}
+
+func (c *console) say(line string)  { c.write("arclogin: " + safetext.Line(line)) }
+func (c *console) warn(line string) { c.say("warning: " + line) }
+
+func (c *console) fail(a advice.Advice) {
+	c.write("arclogin: " + a.Cause + "\nhint: " + a.Hint)
+}
+
+func (c *console) write(text string) {
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		_, _ = io.WriteString(c.out, safetext.Lines(text)+"\n") // there is nowhere left to report a failure
+	}()
+	// Several short waits, because on a busy machine one can pass while the process is not running at all.
+	for waits := 0; waits < 10 && !c.stalled.Load(); waits++ {
+		select {
+		case <-written:
+			return
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	c.stalled.Store(true)
 }

@@ -18,7 +18,7 @@ func versionCommand() command {
 		name:     "version",
 		summary:  "print the version and commit",
 		examples: "  arclogin version",
-		setup: func(*pflag.FlagSet) action {
+		declare: func(*pflag.FlagSet) action {
 			return func(_ context.Context, sys system) error {
 				var module, revision string
 				if info, ok := debug.ReadBuildInfo(); ok {

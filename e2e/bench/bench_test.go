@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/arclogin/arclogin/internal/emulator"
-	"github.com/arclogin/arclogin/internal/login"
+	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/sandbox"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
@@ -75,13 +75,13 @@ func BenchmarkToken(b *testing.B) {
 	defer testhost.Must(newAzure(b).ServeAgent(emulator.AgentAddress))(b).Close()
 	programs := []*program{
 		arclogin(),
-		{name: "floor", args: []string{testhost.Binary("floor"), login.AKSServerID}},
+		{name: "floor", args: []string{testhost.Binary("floor"), invocation.AKSServerID}},
 		{
-			name: "kubelogin", args: []string{testhost.Tool(b, "kubelogin/bin/kubelogin"), "get-token", "--login", "msi", "--server-id", login.AKSServerID},
+			name: "kubelogin", args: []string{testhost.Tool(b, "kubelogin/bin/kubelogin"), "get-token", "--login", "msi", "--server-id", invocation.AKSServerID},
 			// Without both, it would dial the VM metadata address.
 			env: []string{"IDENTITY_ENDPOINT=http://localhost:40342/metadata/identity/oauth2/token", "IMDS_ENDPOINT=http://localhost:40342"},
 		},
-		{name: "imports", args: []string{testhost.Binary("imports"), login.AKSServerID}},
+		{name: "imports", args: []string{testhost.Binary("imports"), invocation.AKSServerID}},
 	}
 	for b.Loop() {
 		for _, i := range rand.Perm(len(programs)) {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/distribution/reference"
 
-	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/testhost"
+	"github.com/arclogin/arclogin/internal/wire"
 )
 
 var loginServers = map[string]string{
@@ -105,15 +105,13 @@ func TestProxyVariables(t *testing.T) {
 	} {
 		ctx, cancel := context.WithCancel(t.Context())
 		dialled := make(chan string, 1)
-		client := identity.Client{
-			Getenv: testhost.Getenv(strings.Fields(env)...), Trace: func(string) {}, Notify: func(string) {},
-			Dial: func(_ context.Context, _, address string) (net.Conn, error) {
-				dialled <- address
-				cancel()
-				return nil, errors.New("offline")
-			},
-		}
-		_, err := Registry{LoginServer: "edge.azurecr.io", Client: client}.Exchange(ctx, "token")
+		transport := wire.Proxied(func(_ context.Context, _, address string) (net.Conn, error) {
+			dialled <- address
+			cancel()
+			return nil, errors.New("offline")
+		}, testhost.Getenv(strings.Fields(env)...))
+		silent := wire.Log{Trace: func(string) {}, Notify: func(string) {}}
+		_, err := Registry{LoginServer: "edge.azurecr.io", Transport: transport, Log: silent}.Exchange(ctx, "token")
 		if got := <-dialled; got != want || err == nil {
 			t.Errorf("%s: dialled %s, %v", env, got, err)
 		}

@@ -7,10 +7,51 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
-var publicSuffixes = []string{"azurecr.io", "azurecr.cn", "azurecr.us", "azurecr.de"}
+// DefaultAudience holds in all public clouds. Hardened registries refuse the ARM audience.
+const DefaultAudience = "https://containerregistry.azure.net"
+
+// Cloud is one of Azure's clouds.
+type Cloud struct {
+	// Names are as kubelogin and azure.json spell them, the usual one first.
+	Names []string
+	// Suffix ends its registries' names, and Authority is its sign-in URL.
+	Suffix, Authority string
+}
+
+var clouds = []Cloud{
+	{[]string{"AzurePublicCloud", "AzureCloud", ""}, "azurecr.io", "https://login.microsoftonline.com/"},
+	{[]string{"AzureChinaCloud"}, "azurecr.cn", "https://login.chinacloudapi.cn/"},
+	{[]string{"AzureUSGovernmentCloud", "AzureUSGovernment"}, "azurecr.us", "https://login.microsoftonline.us/"},
+	{nil, "azurecr.de", "https://login.microsoftonline.com/"},
+}
+
+// CloudNamed finds a cloud by a name in any letter case.
+func CloudNamed(name string) (Cloud, bool) {
+	for _, cloud := range clouds {
+		if slices.ContainsFunc(cloud.Names, func(known string) bool { return strings.EqualFold(known, name) }) {
+			return cloud, true
+		}
+	}
+	return Cloud{}, false
+}
+
+// CloudNames lists the clouds for a hint.
+func CloudNames() string {
+	var names []string
+	for _, cloud := range clouds {
+		names = append(names, cloud.Names[:min(1, len(cloud.Names))]...)
+	}
+	return "one of " + strings.Join(names, ", ")
+}
+
+// cloudOf returns the cloud of a login server, and for a private one the public cloud.
+func cloudOf(server string) Cloud {
+	return clouds[max(0, slices.IndexFunc(clouds, func(c Cloud) bool { return strings.HasSuffix(server, "."+c.Suffix) }))]
+}
 
 // Registries says which hosts may be sent a token.
 type Registries struct {
@@ -18,6 +59,30 @@ type Registries struct {
 	Suffixes []string
 	// Mirrors maps a host to the login server that holds its images.
 	Mirrors map[string]string
+}
+
+// NewRegistries checks a private cloud's suffixes, and mirrors written as SOURCE:TARGET.
+func NewRegistries(suffixes, mirrors []string) (r Registries, err error) {
+	for _, given := range suffixes {
+		suffix := strings.TrimLeft(given, "*.")
+		// One label would send tokens to every name under a top-level domain.
+		if !isHost(suffix) || !strings.Contains(suffix, ".") || strings.Contains(suffix, ":") {
+			return r, input.Errorf("%q is not a registry suffix", given).WithFix("give a domain such as azurecr.example.com")
+		}
+		r.Suffixes = slices.Compact(append(r.Suffixes, strings.ToLower(suffix)))
+	}
+	// Without the mirrors, so that one is never taken for the target of another.
+	direct := r
+	r.Mirrors = map[string]string{}
+	for _, pair := range mirrors {
+		at := strings.LastIndex(pair, ":") // the source may have a port
+		source, target := pair[:max(at, 0)], direct.LoginServer(pair[at+1:])
+		if !isHost(source) || target == "" {
+			return r, input.Errorf("%q is not a registry mirror", pair).WithFix("give HOST:LOGIN-SERVER, such as --registry-mirror mcr.microsoft.com:myregistry.azurecr.io")
+		}
+		r.Mirrors[source] = target
+	}
+	return r, nil
 }
 
 // ImageHost returns the registry of an image reference, by Docker's rule: the first
@@ -61,14 +126,11 @@ func (r Registries) Patterns() (patterns []string) {
 	return append(patterns, slices.Sorted(maps.Keys(r.Mirrors))...)
 }
 
-func (r Registries) allSuffixes() []string {
-	all := slices.Clone(publicSuffixes)
-	for _, suffix := range r.Suffixes {
-		if !slices.Contains(all, suffix) {
-			all = append(all, suffix)
-		}
+func (r Registries) allSuffixes() (all []string) {
+	for _, cloud := range clouds {
+		all = append(all, cloud.Suffix)
 	}
-	return all
+	return append(all, slices.DeleteFunc(slices.Clone(r.Suffixes), func(s string) bool { return slices.Contains(all, s) })...)
 }
 
 // isHost reports whether s is a DNS name, with or without a port.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -12,7 +13,6 @@ import (
 
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/login"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -32,13 +32,18 @@ const (
 
 // Provider answers kubelet's requests for image credentials.
 type Provider struct {
-	Options
-	// Node is the node's identity.
-	Node login.Options
+	Registries
+	Audience string
+	// Authority is where pods sign in. By default it follows from the registry's suffix.
+	Authority string
+	// NodeToken gets the node's own token.
+	NodeToken func(ctx context.Context, client identity.Client, audience string) (identity.Token, error)
 	// Password, if set, is called for a login to hand to kubelet instead of the node's identity.
 	Password func() (providerv1.AuthConfig, error)
-	Client   identity.Client
-	Now      func() time.Time
+
+	Identity  identity.Client
+	Transport http.RoundTripper
+	Log       wire.Log
 }
 
 // Answer returns the credentials for one image. For a host that is not ACR it fetches nothing.
@@ -48,7 +53,7 @@ func (p Provider) Answer(ctx context.Context, request *providerv1.CredentialProv
 	host := ImageHost(request.Image)
 	server := p.LoginServer(host)
 	if server == "" {
-		p.Client.Trace(safetext.Excerpt(host) + " is not an Azure Container Registry")
+		p.Log.Trace(safetext.Excerpt(host) + " is not an Azure Container Registry")
 		return response, nil
 	}
 
@@ -67,8 +72,8 @@ func (p Provider) Answer(ctx context.Context, request *providerv1.CredentialProv
 		response.CacheDuration.Duration = shortCache
 		auth, err = p.Password()
 	default:
-		auth, err = p.exchange(ctx, server, p.Node)
-		response.CacheDuration.Duration = cacheFor(auth.Password, p.Now())
+		auth, err = p.exchange(ctx, server, func() (identity.Token, error) { return p.NodeToken(ctx, p.Identity, p.Audience) })
+		response.CacheDuration.Duration = cacheFor(auth.Password, time.Now())
 	}
 	if err != nil {
 		return response, err
@@ -86,15 +91,14 @@ func (p Provider) Answer(ctx context.Context, request *providerv1.CredentialProv
 	return response, nil
 }
 
-func (p Provider) exchange(ctx context.Context, server string, who login.Options) (providerv1.AuthConfig, error) {
-	who.Audience = p.Audience
+func (p Provider) exchange(ctx context.Context, server string, getToken func() (identity.Token, error)) (providerv1.AuthConfig, error) {
 	start := time.Now()
-	token, err := who.Token(ctx, p.Client)
+	token, err := getToken()
 	tokenTime := time.Since(start)
 	if err != nil {
 		return providerv1.AuthConfig{}, err
 	}
-	refreshToken, err := Registry{LoginServer: server, Client: p.Client}.Exchange(ctx, token.Value)
+	refreshToken, err := Registry{LoginServer: server, Transport: p.Transport, Log: p.Log}.Exchange(ctx, token.Value)
 	if err != nil && ctx.Err() != nil && tokenTime > time.Since(start)/2 {
 		err = fmt.Errorf("the identity source %w: its token took %s, which left too little for the registry %s", wire.ErrSlow, tokenTime.Round(100*time.Millisecond), server)
 	}
@@ -107,7 +111,7 @@ func (p Provider) forPod(ctx context.Context, server string, request *providerv1
 		ClientID:  strings.TrimSpace(request.ServiceAccountAnnotations[ClientIDAnnotation]),
 		TenantID:  strings.TrimSpace(request.ServiceAccountAnnotations[TenantIDAnnotation]),
 		Assertion: request.ServiceAccountToken,
-		Authority: cmp.Or(p.Authority, authorityNear(server)),
+		Authority: cmp.Or(p.Authority, cloudOf(server).Authority),
 		// The authority is ours or the operator's, never the pod's, so it needs no vouching for.
 		DisableInstanceDiscovery: true,
 	}
@@ -115,17 +119,7 @@ func (p Provider) forPod(ctx context.Context, server string, request *providerv1
 		return providerv1.AuthConfig{}, input.Errorf("the request has a service account token, but not both annotations that name its identity").
 			WithFix("annotate the service account with " + ClientIDAnnotation + " and " + TenantIDAnnotation + ", and list both in the provider's tokenAttributes")
 	}
-	return p.exchange(ctx, server, login.Options{Application: &app})
-}
-
-func authorityNear(server string) string {
-	switch {
-	case strings.HasSuffix(server, ".azurecr.cn"):
-		return login.ChinaAuthority
-	case strings.HasSuffix(server, ".azurecr.us"):
-		return login.GovernmentAuthority
-	}
-	return login.PublicAuthority
+	return p.exchange(ctx, server, func() (identity.Token, error) { return p.Identity.ApplicationToken(ctx, app, p.Audience) })
 }
 
 // cacheFor returns half the life of a fresh refresh token.

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -38,8 +37,8 @@ func (e *Error) Unwrap() error { return e.Err }
 // Registry is one login server, reached over verified TLS.
 type Registry struct {
 	LoginServer string
-	// Client lends its dialer, environment and voice, all of which must be set.
-	Client identity.Client
+	Transport   http.RoundTripper
+	wire.Log
 }
 
 // Exchange trades an Entra access token for the registry's refresh token.
@@ -87,24 +86,22 @@ type request struct {
 }
 
 func (r Registry) send(ctx context.Context, want request) (*wire.Reply, error) {
-	transport := wire.Proxied(r.Client.Dial, r.Client.Getenv)
-	defer transport.CloseIdleConnections()
 	target := "https://" + r.LoginServer + want.path
-	return wire.Retry(ctx, func() { r.Client.Notify("waiting for the registry " + r.LoginServer) }, func(ctx context.Context) (*wire.Reply, error) {
+	return wire.Retry(ctx, func() { r.Notify("waiting for the registry " + r.LoginServer) }, func(ctx context.Context) (*wire.Reply, error) {
 		req, err := http.NewRequestWithContext(ctx, want.method, target, strings.NewReader(want.body))
 		if err != nil {
 			return nil, err
 		}
 		req.Header = want.header
-		reply, failure := wire.Send(transport, req, want.secret)
+		reply, failure := wire.Send(r.Transport, req, want.secret)
 		if failure != nil {
-			r.Client.Trace(fmt.Sprintf("%s %s: %v", want.method, target, failure))
+			r.Trace(fmt.Sprintf("%s %s: %v", want.method, target, failure))
 			if failure.Retryable() {
 				return nil, &wire.Transient{Err: r.errorf(Unreachable, "%w", failure)}
 			}
 			return nil, r.errorf(Untrusted, "%w", failure)
 		}
-		r.Client.Trace(fmt.Sprintf("%s %s: %s", want.method, target, reply.StatusLine()))
+		r.Trace(fmt.Sprintf("%s %s: %s", want.method, target, reply.StatusLine()))
 		if slices.Contains(want.accept, reply.Status) {
 			return reply, nil
 		}

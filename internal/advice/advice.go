@@ -4,7 +4,9 @@ package advice
 
 import (
 	"errors"
+	"fmt"
 	"strings"
+	"time"
 
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/acr"
@@ -35,9 +37,6 @@ type Advice struct {
 	// Cause and Hint may have several lines.
 	Cause, Hint string
 }
-
-// ClockHint is the remedy for a wrong clock.
-const ClockHint = "set this machine's clock and keep it set with NTP; a board without a clock battery boots in the past"
 
 const slowHint = "raise --timeout if the uplink is slow (kubelet allows a pull 60s), and check the link and any proxy"
 
@@ -90,4 +89,24 @@ func forRegistry(failure *acr.Error) (Code, string) {
 		return TokenRefused, "the identity needs the role AcrPull, in the registry's own tenant; 'arclogin doctor --registry " + failure.LoginServer + "' prints the command for the node's"
 	}
 	return Untrusted, "something other than the registry may be answering: check DNS and HTTPS_PROXY"
+}
+
+// ClockTolerance is how far clocks may differ before Entra and Kubernetes object.
+const ClockTolerance = 5 * time.Minute
+
+// ClockHint is the remedy for a wrong clock.
+const ClockHint = "set this machine's clock and keep it set with NTP; a board without a clock battery boots in the past"
+
+// Life returns how long a token that was just issued has left.
+// If that shows this machine's clock to be wrong, clockWarning says so.
+func Life(token identity.Token, now time.Time) (life time.Duration, clockWarning string) {
+	life = token.ExpiresOn.Sub(now)
+	clock := now.UTC().Format(time.RFC3339)
+	switch {
+	case life <= 0:
+		return life, fmt.Sprintf("this machine's clock (%s) seems to be ahead: by it, a fresh token expired %s ago", clock, -life.Round(time.Second))
+	case token.Lifetime > 0 && life > token.Lifetime+ClockTolerance:
+		return token.Lifetime, fmt.Sprintf("this machine's clock (%s) seems to be about %s behind", clock, (life - token.Lifetime).Round(time.Minute))
+	}
+	return life, ""
 }

@@ -14,10 +14,8 @@ import (
 
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
-	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/login"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -32,7 +30,7 @@ type apiServer struct {
 	date time.Time
 }
 
-func newAPIServer(cluster *clientcmdv1.Cluster, client identity.Client, limit time.Duration) (*apiServer, error) {
+func newAPIServer(cluster *clientcmdv1.Cluster, transport *http.Transport, trace func(string), limit time.Duration) (*apiServer, error) {
 	address := cluster.Server
 	if !strings.Contains(address, "://") {
 		address = "https://" + address
@@ -43,7 +41,6 @@ func newAPIServer(cluster *clientcmdv1.Cluster, client identity.Client, limit ti
 	}
 	server.User = nil
 
-	transport := wire.Proxied(client.Dial, client.Getenv)
 	transport.TLSClientConfig = &tls.Config{ServerName: cluster.TLSServerName, InsecureSkipVerify: cluster.InsecureSkipTLSVerify}
 	if cluster.ProxyURL != "" {
 		proxy, err := url.Parse(cluster.ProxyURL)
@@ -64,7 +61,7 @@ func newAPIServer(cluster *clientcmdv1.Cluster, client identity.Client, limit ti
 			return nil, input.Errorf("the kubeconfig's certificate authority holds no PEM certificate").WithFix(useClusterCA)
 		}
 	}
-	return &apiServer{url: strings.TrimRight(server.String(), "/"), transport: transport, limit: limit, trace: client.Trace}, nil
+	return &apiServer{url: strings.TrimRight(server.String(), "/"), transport: transport, limit: limit, trace: trace}, nil
 }
 
 const useClusterCA = "write the kubeconfig again with this cluster's CA and the server name in its certificate: 'arclogin kubeconfig --server URL --certificate-authority FILE'"
@@ -146,7 +143,7 @@ func (a *apiServer) checkClock(now time.Time) Check {
 	if skew < 0 {
 		direction = "behind"
 	}
-	if skew.Abs() > login.ClockTolerance {
+	if skew.Abs() > advice.ClockTolerance {
 		return failed(advice.Other, fmt.Sprintf("this machine's clock is %s %s the API server's", skew.Abs().Round(time.Minute), direction), advice.ClockHint)
 	}
 	return passed("agrees with the API server's")

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -11,9 +10,9 @@ import (
 
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
-	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/emulator"
 	"github.com/arclogin/arclogin/internal/testhost"
+	"github.com/arclogin/arclogin/internal/wire"
 )
 
 // These cover what the real API server of the end-to-end tests cannot be made to do.
@@ -22,8 +21,7 @@ func fakeAPIServer(t *testing.T, handler http.HandlerFunc) *apiServer {
 	server := httptest.NewTLSServer(handler)
 	t.Cleanup(server.Close)
 	cluster := &clientcmdv1.Cluster{Server: server.URL, CertificateAuthorityData: emulator.CertificatePEM(server.Certificate())}
-	client := identity.Client{Getenv: testhost.Getenv(), Dial: new(net.Dialer).DialContext, Trace: func(string) {}}
-	return testhost.Must(newAPIServer(cluster, client, time.Minute))(t)
+	return testhost.Must(newAPIServer(cluster, wire.Direct(wire.Dial), func(string) {}, time.Minute))(t)
 }
 
 func TestClockSkew(t *testing.T) {

@@ -72,7 +72,7 @@ func (r *reviewer) ways(ctx context.Context, user *clientcmdv1.AuthInfo) Check {
 		r.who.impersonate = http.Header{"Impersonate-User": {user.Impersonate}, "Impersonate-Group": user.ImpersonateGroups}
 	}
 
-	nodeName, _ := strings.CutPrefix(user.Impersonate, node.NodePrefix)
+	nodeName, _ := strings.CutPrefix(user.Impersonate, node.NamePrefix)
 	if r.may(ctx, action{Verb: "create", Resource: "nodes"}) && r.may(ctx, action{Verb: "patch", Resource: "nodes", Subresource: "status", Name: nodeName}) {
 		return passed(r.who.name + " may join directly, with this file as kubelet's --kubeconfig")
 	}
@@ -93,7 +93,7 @@ func (r *reviewer) ways(ctx context.Context, user *clientcmdv1.AuthInfo) Check {
 }
 
 func (r *reviewer) lacksImpersonation(user *clientcmdv1.AuthInfo) Check {
-	role := objectName("arclogin-node", strings.TrimPrefix(user.Impersonate, node.NodePrefix))
+	role := objectName("arclogin-node", strings.TrimPrefix(user.Impersonate, node.NamePrefix))
 	create := command("kubectl", "create", "clusterrole", role, "--verb=impersonate", "--resource=users,groups", "--resource-name="+user.Impersonate)
 	for _, group := range user.ImpersonateGroups {
 		create = append(create, command("--resource-name="+group)...)

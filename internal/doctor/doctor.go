@@ -5,13 +5,13 @@ package doctor
 import (
 	"context"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/arclogin/arclogin/identity"
-	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/login"
+	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/node"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -23,19 +23,18 @@ const (
 
 // Doctor says what to examine. The identity is always checked; the rest where it is named.
 type Doctor struct {
-	Login login.Options
-	// LoginGiven keeps Login in force even if Kubeconfig or ImageConfig names another identity.
-	LoginGiven bool
-	// TimeoutGiven waits that long even for a server that is down.
-	TimeoutGiven bool
-	// Client lends its dialer, environment and voice, all of which must be set.
-	Client identity.Client
-	Now    func() time.Time
+	// Token and Pull are what doctor's own flags ask for. Overruled lists the variables that lost to them.
+	Token     *invocation.Token
+	Pull      *invocation.Pull
+	Overruled []string
+
+	Getenv func(string) string
+	Dial   wire.DialFunc
+	Log    wire.Log
 
 	Kubeconfig string
 	// Registry is HOST or HOST/REPOSITORY.
-	Registry   string
-	Registries acr.Options
+	Registry string
 
 	ImageConfig, ImageBinDir, KubeletVersion string
 }
@@ -57,11 +56,11 @@ func (d Doctor) Validate() error {
 func (d Doctor) Run(ctx context.Context, wait time.Duration, progress func(Report)) Report {
 	deadline := time.Now().Add(wait)
 	var earlier Report
-	if !d.TimeoutGiven {
+	if d.Token.Timeout.Origin.Layer != invocation.Flag {
 		ctx = wire.WithPatience(ctx, patience)
 	}
 	for {
-		report := round{Doctor: d, limit: d.Login.Timeout}.run(ctx)
+		report := d.round(ctx)
 		progress(report.Since(earlier))
 		if report.Code() == advice.OK || !time.Now().Before(deadline) {
 			return report
@@ -72,43 +71,39 @@ func (d Doctor) Run(ctx context.Context, wait time.Duration, progress func(Repor
 			return report
 		}
 		earlier = report
-		d.Client.Notify = func(string) {}
+		d.Log.Notify = func(string) {}
 	}
 }
 
 // round is one pass through the checks.
-type round struct {
-	Doctor
-	// limit bounds each wait.
-	limit time.Duration
-}
-
-func (r round) run(ctx context.Context) Report {
+func (d Doctor) round(ctx context.Context) Report {
 	var report Report
-	// The files are read first, because they say which identities kubelet will use.
+	// The files are read first, because they say which identities kubelet will use. doctor's own flags beat them.
+	given := slices.ContainsFunc([]invocation.Origin{d.Token.Source.Origin, d.Token.Selector.Origin, d.Token.ServerID.Origin},
+		func(o invocation.Origin) bool { return o.Layer == invocation.Flag })
 	var imageConfig Check
-	if r.ImageConfig != "" {
-		var provider *acr.Provider
-		if imageConfig, provider = r.checkImageConfig(ctx); provider != nil && !r.LoginGiven {
-			r.Login, r.Registries.Audience = provider.Node, provider.Audience
+	if d.ImageConfig != "" {
+		var pull *invocation.Pull
+		if imageConfig, pull = d.checkImageConfig(ctx); pull != nil && !given {
+			d.Token, d.Pull, d.Overruled = invocation.NewToken(), new(*d.Pull), nil
+			d.Token.Identity, d.Pull.Audience = pull.Identity, pull.Audience
 		}
 	}
-	who, client := r.Login, r.Client
+	asStanza := d
 	var cluster *clusterChecks
-	if r.Kubeconfig != "" {
-		cluster = r.openKubeconfig()
-		if !r.LoginGiven {
-			who, client = cluster.stanzaLogin(who, client)
+	if d.Kubeconfig != "" {
+		if cluster = d.openKubeconfig(); !given {
+			asStanza = cluster.asStanza()
 		}
 	}
-	afterToken := r.checkIdentity(ctx, &chain{report: &report}, who, client)
+	afterToken := asStanza.checkIdentity(ctx, &chain{report: &report})
 	if cluster != nil {
 		cluster.check(ctx, &chain{report: &report}, afterToken)
 	}
-	if r.Registry != "" {
-		r.checkRegistry(ctx, &afterToken)
+	if d.Registry != "" {
+		d.checkRegistry(ctx, &afterToken)
 	}
-	if r.ImageConfig != "" {
+	if d.ImageConfig != "" {
 		(&chain{report: &report}).check("image-config", func() Check { return imageConfig })
 	}
 	return report
@@ -118,4 +113,8 @@ func (r round) run(ctx context.Context) Report {
 func explained(err error) Check {
 	a := advice.For(err, runtime.GOOS)
 	return failed(a.Code, a.Cause, a.Hint)
+}
+
+func (d Doctor) identityClient() identity.Client {
+	return identity.Client{Getenv: d.Getenv, Dial: d.Dial, Trace: d.Log.Trace, Notify: d.Log.Notify}
 }

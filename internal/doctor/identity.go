@@ -8,27 +8,28 @@ import (
 	"os/user"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/arclogin/arclogin/arc"
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/login"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // checkIdentity gets one real token, and reports how far that went. It returns the chain as it ends.
-func (r round) checkIdentity(ctx context.Context, c *chain, who login.Options, client identity.Client) chain {
-	ctx, cancel := context.WithTimeout(ctx, r.limit)
+func (d Doctor) checkIdentity(ctx context.Context, c *chain) chain {
+	who, client := d.Token, d.identityClient()
+	ctx, cancel := context.WithTimeout(ctx, d.Token.Timeout.Value)
 	defer cancel()
 
 	source := identity.Source{Kind: identity.Entra}
 	var token identity.Token
 	var err error
-	if who.Application != nil {
-		source.Endpoint, source.Evidence = who.Application.Authority, "the kubeconfig's exec stanza"
-		token, err = who.Token(ctx, client)
-	} else if source, err = client.Discover(ctx, who.Preference); err == nil {
-		token, err = client.Token(ctx, source, who.Selector, who.Audience)
+	if who.Login.IsApplication() {
+		source.Endpoint, source.Evidence = who.Login.AuthorityURL(), "the kubeconfig's exec stanza"
+		token, err = who.Get(ctx, client)
+	} else if source, err = who.Discover(ctx, client); err == nil {
+		token, err = client.Token(ctx, source, who.Selector.Value, who.ServerID.Value)
 	}
 
 	// step passes a check, unless it is the one at which the attempt stopped.
@@ -49,7 +50,7 @@ func (r round) checkIdentity(ctx context.Context, c *chain, who login.Options, c
 		return passed(strings.Join(append([]string{source.String() + "\nfrom " + source.Evidence}, source.Looked...), "\n  "))
 	})
 	step("settings", managed, func() Check {
-		if ignored := slices.Concat(source.Ignored, who.Overridden); len(ignored) > 0 {
+		if ignored := slices.Concat(source.Ignored, d.Overruled); len(ignored) > 0 {
 			return warned(strings.Join(ignored, "\n"), "remove what is not meant, so that every way of starting arclogin agrees")
 		}
 		return passed("none is ignored or overridden")
@@ -62,7 +63,7 @@ func (r round) checkIdentity(ctx context.Context, c *chain, who login.Options, c
 	})
 	step("agent", managed, func() Check { return passed(source.String() + " answers") })
 	step("key", onlyArc, func() Check { return passed("readable as " + currentUser()) })
-	step("token", nil, func() Check { return r.describeToken(token) })
+	step("token", nil, func() Check { return d.describeToken(token) })
 	return *c
 }
 
@@ -97,12 +98,12 @@ func identityFailure(err error, stage string) Check {
 	return check
 }
 
-func (r round) describeToken(token identity.Token) Check {
+func (d Doctor) describeToken(token identity.Token) Check {
 	decoded, err := safetext.ParseClaims(token.Value)
 	if err != nil {
 		return warned(err.Error(), explained(err).Remedy)
 	}
-	if _, clockWarning := login.Life(token, r.Now()); clockWarning != "" {
+	if _, clockWarning := advice.Life(token, time.Now()); clockWarning != "" {
 		return warned(decoded.String()+"\n"+clockWarning, advice.ClockHint)
 	}
 	return passed(decoded.String())

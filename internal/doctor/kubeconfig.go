@@ -1,26 +1,26 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
+	"time"
 
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/credential"
-	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/compat"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/login"
+	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/safetext"
+	"github.com/arclogin/arclogin/internal/wire"
 )
 
 // clusterChecks follow one kubeconfig from the file to the right to join.
 type clusterChecks struct {
-	round
+	Doctor
 	// file is the verdict on the file itself. The fields below are set if it passed.
 	file   Check
 	config *credential.Kubeconfig
@@ -28,8 +28,8 @@ type clusterChecks struct {
 	api    *apiServer
 }
 
-func (r round) openKubeconfig() *clusterChecks {
-	k := &clusterChecks{round: r}
+func (d Doctor) openKubeconfig() *clusterChecks {
+	k := &clusterChecks{Doctor: d}
 	k.file = k.open()
 	return k
 }
@@ -68,27 +68,29 @@ func (k *clusterChecks) open() Check {
 	if k.plugin, err = findPlugin(config); err != nil {
 		return convert(err.Error(), "install it there, or point the stanza at this program")
 	}
-	if k.api, err = newAPIServer(config.Cluster, k.Client, k.limit); err != nil {
+	if k.api, err = newAPIServer(config.Cluster, wire.Proxied(k.Dial, k.Getenv), k.Log.Trace, k.Token.Timeout.Value); err != nil {
 		return explained(err)
 	}
 	k.config = config
 	return passed("runs " + k.plugin.path + " for " + k.api.url)
 }
 
-// stanzaLogin returns the identity and the environment of the stanza, if we can read it,
-// so that the first checks also see what kubelet sees. Otherwise it returns its arguments.
-func (k *clusterChecks) stanzaLogin(who login.Options, client identity.Client) (login.Options, identity.Client) {
-	if k.config == nil || !isArclogin(k.plugin.path) && !compat.IsKnownTool(k.config.User.Exec) {
-		return who, client
+// asStanza returns the doctor with the stanza's identity and environment, if we can read them,
+// so that the first checks also see what kubelet sees.
+func (k *clusterChecks) asStanza() Doctor {
+	d := k.Doctor
+	if k.config == nil {
+		return d
 	}
-	getenv := compat.Getenv(k.config.User.Exec.Env)
-	flags, errParse := compat.ParseStanza(k.config.User.Exec)
-	options, errResolve := flags.Resolve(getenv, func(string) {})
-	if errors.Join(errParse, errResolve) != nil {
-		return who, client // running the stanza will report it
+	exec := *k.config.User.Exec
+	if isArclogin(k.plugin.path) {
+		exec.Command = "arclogin"
 	}
-	client.Getenv = getenv
-	return options, client
+	// Running the stanza will report any error.
+	if stanza, err := invocation.ParseStanza(&exec); cmp.Or(err, stanza.Unsupported) == nil && !stanza.Opaque {
+		d.Token, d.Overruled, d.Getenv = stanza.Token, stanza.Warnings, invocation.Env(exec.Env).Get
+	}
+	return d
 }
 
 func (k *clusterChecks) check(ctx context.Context, c *chain, afterToken chain) {
@@ -98,11 +100,11 @@ func (k *clusterChecks) check(ctx context.Context, c *chain, afterToken chain) {
 	}
 	var who caller
 	c.check("stanza", func() (check Check) {
-		who.token, check = k.plugin.run(ctx, k.limit)
+		who.token, check = k.plugin.run(ctx, k.Token.Timeout.Value)
 		return check
 	})
 	c.check("api-server", func() Check { return k.api.checkReachable(ctx) })
-	c.check("clock", func() Check { return k.api.checkClock(k.Now()) })
+	c.check("clock", func() Check { return k.api.checkClock(time.Now()) })
 	c.check("authentication", func() (check Check) {
 		who.name, check = k.api.whoIs(ctx, who.token)
 		return check

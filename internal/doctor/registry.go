@@ -9,6 +9,7 @@ import (
 	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/safetext"
+	"github.com/arclogin/arclogin/internal/wire"
 )
 
 // registryTarget splits --registry, which may well be a pasted image reference or URL.
@@ -20,15 +21,21 @@ func (d Doctor) registryTarget() (server, repository string, err error) {
 	if end := strings.IndexAny(repository, ":@"); end >= 0 {
 		repository = repository[:end]
 	}
-	if server = d.Registries.LoginServer(host); server == "" || repository != "" && !acr.IsRepository(repository) {
+	registries, err := d.Pull.Registries()
+	if err != nil {
+		return "", "", err
+	}
+	if server = registries.LoginServer(host); server == "" || repository != "" && !acr.IsRepository(repository) {
 		return "", "", input.Errorf("--registry does not name an Azure Container Registry").WithFix("give NAME.azurecr.io or NAME.azurecr.io/REPOSITORY; a private cloud also needs --registry-suffix")
 	}
 	return server, repository, nil
 }
 
-func (r round) checkRegistry(ctx context.Context, c *chain) {
-	server, repository, _ := r.registryTarget() // Validate has seen to the error
-	registry := acr.Registry{LoginServer: server, Client: r.Client}
+func (d Doctor) checkRegistry(ctx context.Context, c *chain) {
+	server, repository, _ := d.registryTarget() // Validate has seen to the error
+	registry := acr.Registry{LoginServer: server, Transport: wire.Proxied(d.Dial, d.Getenv), Log: d.Log}
+	ctx, cancel := context.WithTimeout(ctx, d.Token.Timeout.Value)
+	defer cancel()
 	var objectID, refreshToken string
 	verdict := func(err error, success string) Check {
 		if err == nil {
@@ -43,11 +50,7 @@ func (r round) checkRegistry(ctx context.Context, c *chain) {
 	}
 
 	c.check("registry", func() Check {
-		ctx, cancel := context.WithTimeout(ctx, r.limit)
-		defer cancel()
-		who := r.Login
-		who.Audience = r.Registries.Audience
-		token, err := who.Token(ctx, r.Client)
+		token, err := d.Token.GetFor(ctx, d.identityClient(), d.Pull.Audience.Value)
 		if err != nil {
 			return explained(err)
 		}
@@ -58,8 +61,6 @@ func (r round) checkRegistry(ctx context.Context, c *chain) {
 	})
 	if repository != "" {
 		c.check("pull", func() Check {
-			ctx, cancel := context.WithTimeout(ctx, r.limit)
-			defer cancel()
 			return verdict(registry.CheckPull(ctx, refreshToken, repository), objectID+" may pull "+repository)
 		})
 	}

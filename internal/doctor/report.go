@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -22,12 +21,12 @@ const (
 
 // Check is the result of one check.
 type Check struct {
-	Name   string
-	Status Status
-	// Detail and Remedy may have several lines.
-	Detail, Remedy string
-	// Commands carry the remedy out.
-	Commands []Command
+	Name   string `json:"name"`
+	Status Status `json:"status"`
+	// Detail and Remedy may have several lines. Commands carry the remedy out.
+	Detail   string    `json:"detail"`
+	Remedy   string    `json:"remedy"`
+	Commands []Command `json:"-"`
 	code     advice.Code
 }
 
@@ -80,27 +79,19 @@ func (c Check) fullRemedy() string {
 	return remedy
 }
 
-// JSON returns the report for programs. Its field names are a promise to users.
-func (r Report) JSON() (string, error) {
-	type check struct {
-		Name   string `json:"name"`
-		Status Status `json:"status"`
-		Detail string `json:"detail"`
-		Remedy string `json:"remedy"`
+// Document is the report for programs. Its field names are a promise to users.
+type Document struct {
+	OK     bool    `json:"ok"`
+	Checks []Check `json:"checks"`
+}
+
+// Document returns the report with each remedy's commands as its last lines.
+func (r Report) Document() Document {
+	document := Document{OK: r.Code() == advice.OK, Checks: slices.Clone(r)}
+	for i, c := range r {
+		document.Checks[i].Remedy = c.fullRemedy()
 	}
-	document := struct {
-		OK     bool    `json:"ok"`
-		Checks []check `json:"checks"`
-	}{OK: r.Code() == advice.OK}
-	for _, c := range r {
-		document.Checks = append(document.Checks, check{c.Name, c.Status, c.Detail, c.fullRemedy()})
-	}
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	err := encoder.Encode(document)
-	return out.String(), err
+	return document
 }
 
 // chain runs checks that each need the one before, so that one cause gives one failure.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tailscale/hujson"
+	goyaml "go.yaml.in/yaml/v2"
 	"sigs.k8s.io/yaml"
 
 	"github.com/arclogin/arclogin/internal/safetext"
@@ -20,9 +21,11 @@ const maxNesting = 1000
 // comments and trailing commas, and keeps its line numbers.
 // Errors give a line and never the content, which may be secret.
 func ToJSON(name string, data []byte) ([]byte, error) {
-	text := Text(data)
+	text, err := Text(name, data)
+	if err != nil {
+		return nil, err
+	}
 	var object []byte
-	var err error
 	if looksLikeJSON(text) {
 		// YAML is no superset here: it rejects tabs and some of JSON's escapes.
 		object, err = standardJSON(text)
@@ -87,4 +90,54 @@ func MismatchedField(err error) string {
 		return " at " + safetext.Excerpt(mismatch.Field)
 	}
 	return ""
+}
+
+// HasShadowedParts reports whether ToJSON would drop a second document or a repeated
+// top-level key, as joining two files leaves.
+func HasShadowedParts(data []byte) bool {
+	text, _ := Text("", data)
+	decoder := goyaml.NewDecoder(strings.NewReader(text))
+	var first, next goyaml.MapSlice
+	if decoder.Decode(&first) != nil {
+		return false
+	}
+	seen := map[string]bool{}
+	for _, item := range first {
+		key, _ := item.Key.(string)
+		if seen[key] {
+			return true
+		}
+		seen[key] = true
+	}
+	for decoder.Decode(&next) == nil {
+		if len(next) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// expandsTooFar finds a small file whose aliases repeat a long text. Decoding shares the text; JSON would not.
+func expandsTooFar(text string) bool {
+	var tree any
+	if !strings.Contains(text, "*") || !strings.Contains(text, "&") || goyaml.Unmarshal([]byte(text), &tree) != nil {
+		return false
+	}
+	return textSize(tree) > MaxSize
+}
+
+func textSize(node any) (size int) {
+	switch node := node.(type) {
+	case string:
+		return len(node)
+	case []any:
+		for _, item := range node {
+			size += textSize(item)
+		}
+	case map[any]any:
+		for key, value := range node {
+			size += textSize(key) + textSize(value)
+		}
+	}
+	return size
 }

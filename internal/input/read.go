@@ -3,14 +3,15 @@ package input
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"strings"
 	"time"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/arclogin/arclogin/internal/safetext"
 )
@@ -18,8 +19,12 @@ import (
 // MaxSize bounds every file and stream that we read.
 const MaxSize = 1 << 20
 
-// ReadAll reads r, which name describes, up to MaxSize.
-func ReadAll(name string, r io.Reader) ([]byte, error) {
+// ReadStdin reads a request from a stream that its writer may never close.
+func ReadStdin(ctx context.Context, stdin io.Reader) ([]byte, error) {
+	return Await(ctx, "stdin", func() ([]byte, error) { return readAll("stdin", stdin) })
+}
+
+func readAll(name string, r io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
 	if err != nil {
 		return nil, unreadable(name, err)
@@ -54,19 +59,18 @@ func Await[T any](ctx context.Context, name string, read func() (T, error)) (T, 
 	}
 }
 
-// ReadStdin reads a request from a stream that its writer may never close.
-func ReadStdin(ctx context.Context, stdin io.Reader) ([]byte, error) {
-	return Await(ctx, "stdin", func() ([]byte, error) { return ReadAll("stdin", stdin) })
+// ReadFile reads a file that the user named. It may be a pipe.
+func ReadFile(ctx context.Context, path string) ([]byte, error) {
+	return Await(ctx, path, func() ([]byte, error) { return readFile(path) })
 }
 
-// ReadFile reads a file that the user named. It may be a pipe.
-func ReadFile(path string) ([]byte, error) {
+func readFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, unreadable(path, err)
 	}
 	defer file.Close()
-	return ReadAll(path, file)
+	return readAll(path, file)
 }
 
 // ReadRegularFile reads a file that we went looking for, where a pipe would hang the run.
@@ -77,7 +81,7 @@ func ReadRegularFile(path string) ([]byte, error) {
 		return nil, unreadable(path, err)
 	}
 	if info.Mode().IsRegular() {
-		return ReadFile(path)
+		return readFile(path)
 	}
 	if SameFile(path, os.DevNull) {
 		return nil, nil
@@ -92,27 +96,25 @@ func unreadable(name string, err error) error {
 	return Errorf("cannot read %s: %w", safetext.Line(name), err).WithFix("check the path, and that this user may read it")
 }
 
-// Text decodes UTF-8 or UTF-16, with or without a byte-order mark, and ends every line with "\n".
-func Text(data []byte) string {
-	text := string(data)
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), len(data) > 1 && data[0] != 0 && data[1] == 0:
-		text = decodeUTF16(data, binary.LittleEndian)
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), len(data) > 1 && data[0] == 0 && data[1] != 0:
-		text = decodeUTF16(data, binary.BigEndian)
+// Text decodes UTF-8, or UTF-16 with a byte-order mark, and ends every line with "\n".
+func Text(name string, data []byte) (string, error) {
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil || bytes.IndexByte(decoded, 0) >= 0 {
+		return "", Errorf("%s has NUL bytes, so it is not text", safetext.Line(name)).WithFix("save it as UTF-8; UTF-16 needs its byte-order mark")
 	}
-	text = strings.TrimLeft(text, "\ufeff")
+	text := string(decoded)
 	// "\r\r\n" is what a second conversion to Windows line ends leaves.
 	for _, end := range []string{"\r\r\n", "\r\n", "\r"} {
 		text = strings.ReplaceAll(text, end, "\n")
 	}
-	return text
+	return text, nil
 }
 
-func decodeUTF16(data []byte, order binary.ByteOrder) string {
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
+// ReadText reads a text file that we went looking for.
+func ReadText(path string) (string, error) {
+	data, err := ReadRegularFile(path)
+	if err != nil {
+		return "", err
 	}
-	return string(utf16.Decode(units))
+	return Text(path, data)
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"crypto/x509"
 	"encoding/pem"
 	"net/url"
@@ -15,13 +16,13 @@ import (
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
-// New returns a kubeconfig for server with the CA in caFile embedded.
-func New(server, caFile string) (*credential.Kubeconfig, error) {
+// NewKubeconfig returns a kubeconfig for server with the CA in caFile embedded.
+func NewKubeconfig(ctx context.Context, server, caFile string) (*credential.Kubeconfig, error) {
 	// Without TLS, client-go does not run the plugin at all.
 	if u, err := url.Parse(server); err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil {
 		return nil, input.Errorf("--server is not an https:// URL").WithFix("give the API server as https://HOST[:PORT]")
 	}
-	data, err := input.ReadFile(caFile)
+	data, err := input.ReadFile(ctx, caFile)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +39,8 @@ func certificatesIn(data []byte) (bundle []byte) {
 	if _, err := x509.ParseCertificate(data); err == nil {
 		return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data})
 	}
-	for block, rest := pem.Decode([]byte(input.Text(data))); block != nil; block, rest = pem.Decode(rest) {
+	text, _ := input.Text("", data)
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type != kind {
 			continue
 		}
@@ -50,14 +52,14 @@ func certificatesIn(data []byte) (bundle []byte) {
 	return bundle
 }
 
-// Load reads the kubeconfig at path, to be written to destination. Unless that is
+// LoadKubeconfig reads the kubeconfig at path, to be written to destination. Unless that is
 // in the same directory, relative paths are made absolute so that they still resolve.
-func Load(path, context, destination string, notify func(string)) (*credential.Kubeconfig, error) {
-	data, err := input.ReadFile(path)
+func LoadKubeconfig(ctx context.Context, path, contextName, destination string, notify func(string)) (*credential.Kubeconfig, error) {
+	data, err := input.ReadFile(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	config, err := credential.ParseKubeconfig(path, data, context)
+	config, err := credential.ParseKubeconfig(path, data, contextName)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +70,8 @@ func Load(path, context, destination string, notify func(string)) (*credential.K
 	if strings.HasPrefix(config.Cluster.Server, "http://") {
 		notify("warning: the server is http://, and without TLS client-go never runs the plugin")
 	}
-	for line := range strings.Lines(input.Text(data)) {
+	text, _ := input.Text(path, data)
+	for line := range strings.Lines(text) {
 		if strings.HasPrefix(strings.TrimSpace(line), "#") {
 			notify("the comments in " + path + " are not carried over")
 			break

@@ -12,29 +12,34 @@ import (
 
 	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/invocation"
 )
 
 const configKind = "CredentialProviderConfig"
 
-// Config describes the provider config for one kubelet.
-type Config struct {
+// Provider describes the provider config for one kubelet.
+type Provider struct {
 	Version Version
 	// OS is linux or windows.
-	OS                string
-	Args, MatchImages []string
+	OS   string
+	Pull *invocation.Pull
 	// PerPod has kubelet send each pod's service account token.
 	PerPod bool
 }
 
 // Marshal returns the file, with comments on how to install it.
 // The older versions of the format are subsets of v1, so its types serve for all.
-func (c Config) Marshal() ([]byte, error) {
+func (c Provider) Marshal() ([]byte, error) {
 	if c.OS != "linux" && c.OS != "windows" {
 		return nil, input.Errorf("unknown operating system %q", c.OS).WithFix("give --os linux or --os windows")
 	}
+	registries, err := c.Pull.Registries()
+	if err != nil {
+		return nil, err
+	}
 	version := c.Version.apiVersions()[0]
 	provider := configv1.CredentialProvider{
-		Name: "arclogin", APIVersion: providerv1.GroupName + "/" + version, Args: c.Args, MatchImages: c.MatchImages,
+		Name: "arclogin", APIVersion: providerv1.GroupName + "/" + version, Args: c.Pull.Args(), MatchImages: registries.Patterns(),
 		// Required, though every answer states its own.
 		DefaultCacheDuration: &metav1.Duration{Duration: 10 * time.Minute},
 	}
@@ -62,7 +67,7 @@ func (c Config) Marshal() ([]byte, error) {
 	return append([]byte(c.comments()), body...), err
 }
 
-func (c Config) comments() string {
+func (c Provider) comments() string {
 	file, dir, program := "/etc/kubernetes/credential-providers.yaml", "/usr/lib/arclogin/providers", "/arclogin"
 	if c.OS == "windows" {
 		file, dir, program = `C:\k\credential-providers.yaml`, `C:\k\credential-providers`, `\arclogin.exe`

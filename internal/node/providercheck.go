@@ -53,11 +53,19 @@ func (in Installation) Check(image string) ([]configv1.CredentialProvider, error
 	return providers, nil
 }
 
-// Rewrite is the Fix of every problem that a new config cures.
-const Rewrite = "write the config again, adding any identity and mirror flags"
+// ConfigError is a fault in a provider config that writing it again would cure.
+type ConfigError struct{ error }
+
+// Unwrap gives the cause and its fix.
+func (e ConfigError) Unwrap() error { return e.error }
+
+// BadConfig returns a ConfigError.
+func BadConfig(format string, args ...any) error {
+	return ConfigError{input.Errorf(format, args...).WithFix("write the config again, adding any identity and mirror flags")}
+}
 
 func (in Installation) problem(format string, args ...any) error {
-	return input.Errorf("%s %s", safetext.Line(in.Config), fmt.Sprintf(format, args...)).WithFix(Rewrite)
+	return BadConfig("%s %s", safetext.Line(in.Config), fmt.Sprintf(format, args...))
 }
 
 func (in Installation) knows(group, apiVersion string) bool {

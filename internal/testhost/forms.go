@@ -24,6 +24,5 @@ func SavedForms(text string) map[string][]byte {
 		"blank lines":     []byte("\n\n" + text + "\n\n"),
 		"UTF-16LE":        wide("\ufeff"+crlf, binary.LittleEndian),
 		"UTF-16BE":        wide("\ufeff"+crlf, binary.BigEndian),
-		"UTF-16, no BOM":  wide(crlf, binary.LittleEndian),
 	}
 }

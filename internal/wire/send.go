@@ -2,7 +2,6 @@
 package wire
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -74,11 +73,11 @@ type Error struct {
 
 func (e *Error) Error() string { return e.text }
 
-// ErrSlow is a server that took the connection, and had not answered when the deadline came.
-var ErrSlow = &Error{Slow, "is running, but did not answer in time"}
-
 // Retryable reports whether another try may go better.
 func (e *Error) Retryable() bool { return e.Problem <= Slow }
+
+// ErrSlow is a server that took the connection, and had not answered when the deadline came.
+var ErrSlow = &Error{Slow, "is running, but did not answer in time"}
 
 // Send makes one round trip, follows no redirect and buffers the reply.
 // The secrets are those in the request: no text made from the reply repeats them.
@@ -124,12 +123,4 @@ func classify(ctx context.Context, err error, secrets []string) *Error {
 		return &Error{NoConnection, "is unreachable: " + words}
 	}
 	return &Error{Dropped, "broke off the connection: " + words}
-}
-
-// Response turns r back into what an http.RoundTripper returns.
-func (r *Reply) Response(req *http.Request) *http.Response {
-	return &http.Response{
-		StatusCode: r.Status, Status: r.StatusLine(), Header: r.Header, Request: req,
-		Body: io.NopCloser(bytes.NewReader(r.Body)),
-	}
 }

@@ -1,0 +1,188 @@
+package invocation
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+	providerv1 "k8s.io/kubelet/pkg/apis/credentialprovider/v1"
+
+	"github.com/arclogin/arclogin/internal/acr"
+	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/safetext"
+)
+
+// isProviderName reports whether program is a file name of acr-credential-provider.
+func isProviderName(program string) bool { return input.Program(program) == "acr-credential-provider" }
+
+// AddAllFlags declares all that acr takes: our flags, and acr-credential-provider's, hidden.
+func (p *Pull) AddAllFlags(set *pflag.FlagSet) {
+	append(p.Options(),
+		ignored(option{name: "ib-"}), // stands for every --ib-* flag
+		ignored(option{name: "logtostderr", kind: toggle}),
+		ignored(option{name: "log-flush-frequency"}),
+		ignored(option{name: "vmodule"}),
+	).AddTo(set)
+	set.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		if strings.HasPrefix(name, "ib-") && name != "ib-" {
+			p.binding, name = name, "ib-"
+		}
+		return pflag.NormalizedName(name)
+	})
+}
+
+// applyAzureJSON takes the identity and the cloud from the file. It returns a custom cloud's
+// registry suffix, and if the managed identity is off, the way to the service principal.
+func (p *Pull) applyAzureJSON(ctx context.Context, getenv func(string) string) (suffixes []string, password func() (providerv1.AuthConfig, error), err error) {
+	data, err := readRegular(ctx, p.AzureJSON)
+	if err != nil {
+		return nil, nil, err
+	}
+	config, err := parseAzureConfig(p.AzureJSON, data)
+	if err != nil {
+		return nil, nil, err
+	}
+	authority, suffixes, err := config.endpoints(ctx, getenv)
+	if err != nil {
+		return nil, nil, err
+	}
+	p.Authority.Value = cmp.Or(p.Authority.Value, authority)
+
+	name := safetext.Line(p.AzureJSON)
+	switch {
+	case config.managedIdentity:
+		option := "client-id"
+		if strings.Contains(strings.ToLower(config.userAssigned), "/subscriptions/") {
+			option = "identity-resource-id"
+		}
+		_, err = p.Options().named(option).offer(config.userAssigned, Origin{File, "userAssignedIdentityID in " + name})
+		return suffixes, nil, err
+	case p.Selector.Origin.Layer == Flag:
+		return nil, nil, input.Errorf("%s turns the managed identity off, and a flag names one", name).WithFix("set useManagedIdentityExtension to true, or leave the file out")
+	}
+	// ACR accepts a service principal as a user name and password.
+	return suffixes, func() (providerv1.AuthConfig, error) {
+		// "msi" is the placeholder of a cluster that has no service principal.
+		if config.clientID == "" || config.secret == "" || strings.EqualFold(config.clientID, "msi") {
+			return providerv1.AuthConfig{}, input.Errorf("%s turns the managed identity off, and has no service principal", name).
+				WithFix("set useManagedIdentityExtension to true, or set aadClientId and aadClientSecret")
+		}
+		return providerv1.AuthConfig{Username: config.clientID, Password: config.secret}, nil
+	}, nil
+}
+
+func readRegular(ctx context.Context, path string) ([]byte, error) {
+	return input.Await(ctx, path, func() ([]byte, error) { return input.ReadRegularFile(path) })
+}
+
+// azureConfig is what we use of the cloud provider's azure.json.
+type azureConfig struct {
+	managedIdentity                       bool
+	userAssigned, clientID, secret, cloud string
+}
+
+func parseAzureConfig(name string, data []byte) (c azureConfig, err error) {
+	file, err := parseLoose(name, data)
+	if err != nil {
+		return c, err
+	}
+	c = azureConfig{
+		managedIdentity: file.boolean("useManagedIdentityExtension"),
+		userAssigned:    strings.TrimSpace(file.text("userAssignedIdentityID")),
+		clientID:        strings.TrimSpace(file.text("aadClientId")),
+		secret:          file.text("aadClientSecret"),
+		cloud:           strings.TrimSpace(file.text("cloud")),
+	}
+	if _, known := acr.CloudNamed(c.cloud); !known && !c.isCustomCloud() {
+		file.reject("cloud", acr.CloudNames()+" or AzureStackCloud")
+	}
+	return c, file.err
+}
+
+func (c azureConfig) isCustomCloud() bool { return strings.EqualFold(c.cloud, "AzureStackCloud") }
+
+// endpoints returns the sign-in URL of the cloud, if it names one, and a custom cloud's registry suffix.
+func (c azureConfig) endpoints(ctx context.Context, getenv func(string) string) (authority string, suffixes []string, err error) {
+	if c.cloud == "" {
+		return "", nil, nil
+	}
+	if !c.isCustomCloud() {
+		cloud, _ := acr.CloudNamed(c.cloud)
+		return cloud.Authority, nil, nil
+	}
+	path := getenv("AZURE_ENVIRONMENT_FILEPATH")
+	if path == "" {
+		return "", nil, input.Errorf("the cloud is AzureStackCloud, and AZURE_ENVIRONMENT_FILEPATH is not set").WithFix("set it in the provider's env to the file that describes the cloud")
+	}
+	data, err := readRegular(ctx, path)
+	if err != nil {
+		return "", nil, err
+	}
+	file, err := parseLoose(path, data)
+	if err != nil {
+		return "", nil, err
+	}
+	return file.text("activeDirectoryEndpoint"), strings.Fields(file.text("containerRegistryDNSSuffix")), file.err
+}
+
+// looseFile is a flat object whose keys may be in any case. err is its first bad value.
+type looseFile struct {
+	name, source string
+	values       map[string]json.RawMessage
+	err          error
+}
+
+func parseLoose(name string, data []byte) (*looseFile, error) {
+	object, err := input.ToJSON(name, data)
+	if err != nil {
+		return nil, err
+	}
+	source, _ := input.Text(name, data) // ToJSON has seen to the error
+	file := &looseFile{name: safetext.Line(name), source: source}
+	return file, json.Unmarshal(object, &file.values)
+}
+
+func (f *looseFile) value(key string) (found json.RawMessage) {
+	for name, value := range f.values {
+		if !strings.EqualFold(name, key) {
+			continue
+		}
+		if found != nil && string(found) != string(value) {
+			f.reject(key, "given once")
+		}
+		found = value
+	}
+	return found
+}
+
+func (f *looseFile) text(key string) (text string) {
+	// A bare number is refused: YAML would already have changed one such as 0123.
+	if value := f.value(key); value != nil && json.Unmarshal(value, &text) != nil {
+		f.reject(key, "text in quotes")
+	}
+	return text
+}
+
+func (f *looseFile) boolean(key string) bool {
+	word := strings.ToLower(strings.Trim(string(f.value(key)), `" `))
+	on, err := strconv.ParseBool(word)
+	if err != nil && word != "" && word != "null" {
+		f.reject(key, "true or false")
+	}
+	return on
+}
+
+func (f *looseFile) reject(key, want string) {
+	where := f.name
+	spaced := strings.NewReplacer(`"`, " ", "'", " ", "{", " ", ",", " ", ":", " : ").Replace(strings.ToLower(f.source))
+	for number, line := range strings.Split(spaced, "\n") {
+		if strings.Contains(" "+strings.Join(strings.Fields(line), " "), " "+strings.ToLower(key)+" :") {
+			where = fmt.Sprintf("%s:%d", f.name, number+1)
+		}
+	}
+	f.err = cmp.Or(f.err, error(input.Errorf("%s has a bad value for %s", where, key).WithFix("it must be "+want)))
+}

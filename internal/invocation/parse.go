@@ -1,0 +1,115 @@
+package invocation
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
+
+	"github.com/arclogin/arclogin/internal/input"
+)
+
+// Command splits a command line into the command's name and its arguments, also where it is
+// another tool's. The name is "" if the line starts with a flag.
+func Command(program string, args []string) (name string, rest []string) {
+	switch {
+	case slices.Equal(args, []string{"--version"}):
+		return "version", nil
+	case isProviderName(program):
+		return "acr", args
+	case len(args) >= 2 && args[0] == "token" && args[1] == "kubelogin": // AKS Flex Node's helper
+		return "get-token", args[2:]
+	case len(args) > 0 && !strings.HasPrefix(args[0], "-"):
+		return args[0], args[1:]
+	}
+	return "", args
+}
+
+// NewFlagSet returns a set that prints nothing by itself.
+func NewFlagSet(name string) *pflag.FlagSet {
+	set := pflag.NewFlagSet(name, pflag.ContinueOnError)
+	set.SetOutput(io.Discard)
+	set.Usage, set.SortFlags = func() {}, false
+	return set
+}
+
+// Parse is the one parser of arguments. Its errors repeat no value: after a slip, any may be a secret.
+func Parse(set *pflag.FlagSet, args []string, maxOperands int) error {
+	err := set.ParseAll(klogLevels(set, args), func(flag *pflag.Flag, value string) error {
+		err := set.Set(flag.Name, value)
+		if _, explained := errors.AsType[*input.Error](err); err == nil || explained {
+			return errors.Unwrap(err)
+		}
+		return input.Errorf("--%s is not a valid %s", flag.Name, flag.Value.Type())
+	})
+	unknown, isUnknown := errors.AsType[*pflag.NotExistError](err)
+	lacking, isLacking := errors.AsType[*pflag.ValueRequiredError](err)
+	problem, explained := errors.AsType[*input.Error](err)
+	switch {
+	case err == nil && set.NArg() <= maxOperands, errors.Is(err, pflag.ErrHelp), explained && problem.Fix != "":
+		return err
+	case err == nil:
+		problem = input.Errorf("too many arguments for %s", set.Name())
+	case isUnknown && unknown.GetSpecifiedShortnames() != "":
+		problem = input.Errorf("unknown flag: -%s (long flags take two dashes)", unknown.GetSpecifiedName())
+	case isUnknown:
+		problem = input.Errorf("unknown flag: --%s", unknown.GetSpecifiedName())
+	case isLacking:
+		problem = input.Errorf("--%s needs a value", lacking.GetFlag().Name)
+	case !explained:
+		problem = input.Errorf("a flag has too many dashes or no name")
+	}
+	return problem.WithFix("see 'arclogin help " + set.Name() + "'")
+}
+
+// klogLevels turns the levels that other tools take (-v 4, -v4, -v=4, --v 4, --v=4) into our switch.
+// The number of arguments stays the same.
+func klogLevels(set *pflag.FlagSet, args []string) []string {
+	args = slices.Clone(args)
+	isLevel := func(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
+	asSwitch := func(level string) string { return "--verbose=" + strconv.FormatBool(strings.Trim(level, "0") != "") }
+	for i := 0; i < len(args); i++ {
+		level, isFlag := strings.CutPrefix(strings.Replace(args[i], "--v", "-v", 1), "-v")
+		switch flag := set.Lookup(strings.TrimPrefix(args[i], "--")); {
+		case flag != nil && flag.NoOptDefVal == "" && strings.HasPrefix(args[i], "--"):
+			i++ // its value
+		case isFlag && level == "" && i+1 < len(args) && isLevel(args[i+1]):
+			args[i], args[i+1] = "--verbose", asSwitch(args[i+1])
+		case isFlag && level == "":
+			args[i] = "--verbose"
+		case isFlag && isLevel(strings.TrimPrefix(level, "=")):
+			args[i] = asSwitch(strings.TrimPrefix(level, "="))
+		}
+	}
+	return args
+}
+
+// Env is the variables of an exec stanza or of a provider.
+type Env []clientcmdv1.ExecEnvVar
+
+// Get is os.Getenv for e. As in a process, the last entry wins.
+func (e Env) Get(name string) (value string) {
+	for _, entry := range e {
+		if entry.Name == name {
+			value = entry.Value
+		}
+	}
+	return value
+}
+
+// With returns e and one more variable, unless its value is empty.
+func (e Env) With(name, value string) Env {
+	if value == "" {
+		return e
+	}
+	return append(slices.Clip(e), clientcmdv1.ExecEnvVar{Name: name, Value: value})
+}
+
+// Without returns e without the named variables.
+func (e Env) Without(names ...string) Env {
+	return slices.DeleteFunc(slices.Clone(e), func(entry clientcmdv1.ExecEnvVar) bool { return slices.Contains(names, entry.Name) })
+}

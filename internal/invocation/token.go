@@ -1,0 +1,154 @@
+package invocation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/arclogin/arclogin/identity"
+	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/safetext"
+)
+
+// AKSServerID is the application that AKS API servers accept tokens for, in every cloud.
+const AKSServerID = "6dae42f8-4368-4678-94ff-3960e28e3630"
+
+// Identity says which managed identity to be.
+type Identity struct {
+	Source     Setting[identity.Kind]
+	Selector   Setting[identity.Selector]
+	VMEndpoint Setting[string]
+	Timeout    Setting[time.Duration]
+	Verbose    Setting[bool]
+}
+
+// Options returns the identity flags, which every command that gets a token takes.
+func (id *Identity) Options() Options {
+	selector := func(o option, field func(*identity.Selector) *string) *option {
+		return bind(o, &id.Selector, func(s *identity.Selector, text string) error {
+			*field(s) = strings.TrimSpace(text)
+			return nil
+		}, func(s identity.Selector) string { return *field(&s) })
+	}
+	return Options{
+		bind(option{name: "source", fallback: "auto", variables: []string{"ARCLOGIN_SOURCE"}, usage: "identity `source`: auto, arc or vm"},
+			&id.Source, setSource, func(kind identity.Kind) string { return string(kind) }),
+		selector(option{name: "client-id", variables: []string{"AZURE_CLIENT_ID"}, usage: "user-assigned identity, by client `ID`"},
+			func(s *identity.Selector) *string { return &s.ClientID }),
+		selector(option{name: "object-id", usage: "user-assigned identity, by object `ID`"},
+			func(s *identity.Selector) *string { return &s.ObjectID }),
+		selector(option{name: "identity-resource-id", usage: "user-assigned identity, by resource `ID`"},
+			func(s *identity.Selector) *string { return &s.ResourceID }),
+		textOption(option{name: "vm-endpoint", variables: []string{"ARCLOGIN_VM_ENDPOINT"}, usage: "base `URL` of the VM metadata service"}, &id.VMEndpoint),
+		// The default leaves room within the minute that kubelet gives a credential provider.
+		bind(option{name: "timeout", fallback: "30s", usage: "deadline for the whole run, as a `duration`"}, &id.Timeout, setTimeout, time.Duration.String),
+		toggleOption(option{name: "verbose", shorthand: "v", usage: "trace discovery and requests on stderr, without secrets"}, &id.Verbose),
+	}
+}
+
+func setSource(kind *identity.Kind, text string) error {
+	*kind = cmp.Or(identity.Kind(strings.ToLower(strings.TrimSpace(text))), identity.Auto)
+	if *kind != identity.Auto && *kind != identity.Arc && *kind != identity.VM {
+		return errors.New("is not auto, arc or vm")
+	}
+	return nil
+}
+
+func setTimeout(timeout *time.Duration, text string) (err error) {
+	if *timeout, err = time.ParseDuration(text); err != nil || *timeout <= 0 {
+		return errors.New("is not a duration of more than zero, such as 30s")
+	}
+	return nil
+}
+
+// Check refuses what no single flag shows to be wrong.
+func (id Identity) Check() error {
+	s := id.Selector.Value
+	if all := s.ClientID + s.ObjectID + s.ResourceID; all != cmp.Or(s.ClientID, s.ObjectID, s.ResourceID) {
+		return input.Errorf("the identity is named more than once").WithFix("give only one of --client-id, --object-id and --identity-resource-id")
+	}
+	return nil
+}
+
+// Discover chooses the source.
+func (id Identity) Discover(ctx context.Context, client identity.Client) (identity.Source, error) {
+	return client.Discover(ctx, identity.Preference{Kind: id.Source.Value, VMEndpoint: id.VMEndpoint.Value})
+}
+
+// GetFor gets the managed identity's token for audience.
+func (id Identity) GetFor(ctx context.Context, client identity.Client, audience string) (identity.Token, error) {
+	source, err := id.Discover(ctx, client)
+	if err != nil {
+		return identity.Token{}, err
+	}
+	return client.Token(ctx, source, id.Selector.Value, audience)
+}
+
+// Token is a run of get-token.
+type Token struct {
+	Identity
+	ServerID Setting[string]
+	Output   Setting[string]
+	Login    Login
+}
+
+// NewToken returns the defaults.
+func NewToken() *Token {
+	t := new(Token)
+	t.AllOptions().withDefaults()
+	return t
+}
+
+// Options returns the identity flags and --server-id.
+func (t *Token) Options() Options {
+	return append(Options{bind(option{name: "server-id", fallback: AKSServerID, usage: "audience `ID` of the cluster token"}, &t.ServerID,
+		func(audience *string, text string) error {
+			if *audience = strings.TrimRight(strings.TrimSuffix(strings.TrimSpace(text), "/.default"), "/"); !safetext.IsToken(*audience) {
+				return errors.New("is empty or has spaces in it")
+			}
+			return nil
+		}, func(audience string) string { return audience })}, t.Identity.Options()...)
+}
+
+// AllOptions returns all that get-token takes.
+func (t *Token) AllOptions() Options {
+	output := textOption(option{name: "output", shorthand: "o", fallback: "json", usage: "`format`: json (an ExecCredential), token, claims or claims-json"}, &t.Output)
+	return t.Login.addOptions(append(Options{output}, t.Options()...))
+}
+
+// Resolve completes a Token whose flags have been parsed, and returns any warnings.
+func (t *Token) Resolve(getenv func(string) string) (warnings []string, err error) {
+	if warnings, err = t.AllOptions().ApplyVariables(t.Login.visible(getenv)); err != nil {
+		return nil, err
+	}
+	more, err := t.checkLogin()
+	return append(warnings, more...), cmp.Or(t.Check(), err)
+}
+
+// Get gets the token.
+func (t *Token) Get(ctx context.Context, client identity.Client) (identity.Token, error) {
+	if !t.Login.IsApplication() {
+		return t.GetFor(ctx, client, t.ServerID.Value)
+	}
+	app, err := t.application(ctx)
+	if err != nil {
+		return identity.Token{}, err
+	}
+	return client.ApplicationToken(ctx, app, t.ServerID.Value)
+}
+
+// Args returns the arguments and the variables that give t. Secrets go in variables,
+// where other users cannot list them, unless t ignores variables.
+func (t *Token) Args() (args []string, env Env) {
+	options := slices.DeleteFunc(t.AllOptions(), func(o *option) bool {
+		if o.kind == secret && !t.Login.IgnoreVariables.Value {
+			env = env.With(o.variables[0], o.text())
+			return true
+		}
+		return o.name == "server-id"
+	})
+	return append([]string{"get-token", "--server-id", t.ServerID.Value}, options.args()...), env
+}
