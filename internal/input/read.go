@@ -93,7 +93,7 @@ func unreadable(name string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	return Errorf("cannot read %s: %w", safetext.Line(name), err).WithFix("check the path, and that this user may read it")
+	return Errorf("cannot read %s: %w", safetext.Path(name), err).WithFix("check the path, and that this user may read it")
 }
 
 // Text decodes UTF-8, or UTF-16 with a byte-order mark, and ends every line with "\n".

@@ -11,6 +11,7 @@ import (
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // Command splits a command line into the command's name and its arguments, also where it is
@@ -40,6 +41,9 @@ func NewFlagSet(name string) *pflag.FlagSet {
 // Parse is the one parser of arguments. Its errors repeat no value: after a slip, any may be a secret.
 func Parse(set *pflag.FlagSet, args []string, maxOperands int) error {
 	err := set.ParseAll(klogLevels(set, args), func(flag *pflag.Flag, value string) error {
+		if _, checksItself := flag.Value.(*option); !checksItself && safetext.LooksSecret(value) {
+			return misplacedSecret("--" + flag.Name)
+		}
 		err := set.Set(flag.Name, value)
 		if _, explained := errors.AsType[*input.Error](err); err == nil || explained {
 			return errors.Unwrap(err)
@@ -57,13 +61,27 @@ func Parse(set *pflag.FlagSet, args []string, maxOperands int) error {
 	case isUnknown && unknown.GetSpecifiedShortnames() != "":
 		problem = input.Errorf("unknown flag: -%s (long flags take two dashes)", unknown.GetSpecifiedName())
 	case isUnknown:
-		problem = input.Errorf("unknown flag: --%s", unknown.GetSpecifiedName())
+		return Unknown("flag: --%s", unknown.GetSpecifiedName(), "see 'arclogin help "+set.Name()+"'")
 	case isLacking:
 		problem = input.Errorf("--%s needs a value", lacking.GetFlag().Name)
 	case !explained:
 		problem = input.Errorf("a flag has too many dashes or no name")
 	}
 	return problem.WithFix("see 'arclogin help " + set.Name() + "'")
+}
+
+// Unknown reports a flag or a command by its first word alone.
+func Unknown(format, typed, fix string) error {
+	name := safetext.FirstWord(typed)
+	if name != typed {
+		format, fix = format+", with more text in the same argument", "give each flag and each value as an argument, or YAML item, of its own"
+	}
+	return input.Errorf("unknown "+format, name).WithFix(fix)
+}
+
+func misplacedSecret(name string) error {
+	return input.Errorf("the value of %s looks like a secret, or like the flag for one, so it is not shown", name).
+		WithFix("check that " + name + " has its own value, and give each flag and each value as an argument of its own")
 }
 
 // klogLevels turns the levels that other tools take (-v 4, -v4, -v=4, --v 4, --v=4) into our switch.

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // Layer is a kind of place that a value can come from. A higher one wins.
@@ -74,6 +75,8 @@ func bind[T comparable](o option, s *Setting[T], update func(*T, string) error, 
 		switch {
 		case from.Layer < s.Origin.Layer:
 			return err != nil || !strings.EqualFold(fmt.Sprint(value), fmt.Sprint(s.Value)), nil
+		case o.kind < path && safetext.LooksSecret(text):
+			return false, misplacedSecret(from.Name)
 		case err != nil:
 			return false, input.Errorf("%s %w", from.Name, err).WithFix("correct it, or leave it out")
 		}

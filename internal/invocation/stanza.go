@@ -93,7 +93,7 @@ func (t *Token) Inherit(user *clientcmdv1.AuthInfo, notify func(string)) (env En
 	carried := append(old.Options(), old.AllOptions().named("disable-environment-override"))
 	switch {
 	case old.Login.isPersonal():
-		notify("replaced the " + safetext.Excerpt(old.Login.method()) + " login with this machine's managed identity")
+		notify("replaced the " + safetext.FirstWord(old.Login.method()) + " login with this machine's managed identity")
 		carried = Options{carried.named("server-id"), carried.named("disable-environment-override")}
 	case !old.Login.IsApplication() && old.Unsupported == nil:
 	case t.Source.Origin.Layer == Flag:
