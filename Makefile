@@ -5,6 +5,7 @@ BIN ?= bin
 DIST ?= dist
 TESTFLAGS ?=
 FUZZTIME ?= 2m
+SCENARIO ?=
 
 export ARCLOGIN_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/arclogin
 
@@ -15,7 +16,7 @@ TEST = go test -count=1 $(TESTFLAGS)
 SANDBOX = "$(abspath $(BIN))/arc-emulator" run
 BENCH = go test -tags e2e ./e2e/bench -exec
 
-.PHONY: build arclogin demo test lint e2e install dist test-dist bench stress fuzz clean
+.PHONY: build arclogin demo test lint e2e e2e-vm install dist test-dist bench stress fuzz clean
 
 build:
 	$(BUILD) -o "$(BIN)/" ./cmd/...
@@ -38,6 +39,10 @@ lint:
 e2e:
 	@scripts/install-tools cluster kubelogin
 	$(TEST) -tags e2e -v -parallel 2 -timeout 20m ./e2e
+
+e2e-vm: dist
+	@scripts/install-tools cluster vm
+	ARCLOGIN_DIST="$(abspath $(DIST))" $(TEST) -tags e2e -v -timeout 60m -run 'TestNode/$(SCENARIO)' ./e2e/vm
 
 install: TO = $(DESTDIR)$(PREFIX)
 install: arclogin

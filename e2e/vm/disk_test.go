@@ -1,0 +1,81 @@
+//go:build e2e && linux
+
+package vm
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/rogpeppe/go-internal/txtar"
+
+	"github.com/arclogin/arclogin/e2e/harness"
+	"github.com/arclogin/arclogin/internal/emulator"
+	"github.com/arclogin/arclogin/internal/testhost"
+)
+
+const (
+	// stage is the guest's root directory, before it becomes a disk.
+	stage = "root"
+	disk  = "disk.img"
+	// machineRoot is that of the nspawn machine, in the guest.
+	machineRoot = "/var/lib/machines/kube"
+)
+
+// stageNode begins a root with containerd and kubelet. Root's home has the cluster's CA and the
+// release files, but arclogin is not installed.
+func (n *node) stageNode() {
+	testhost.Check(n, os.RemoveAll(stage))
+	n.Exec("cp", "-a", "--reflink=auto", testhost.Tool(n, "vm/root"), stage)
+	n.unpack("node.txtar")
+	n.Exec("install", testhost.Tool(n, "cluster/bin/kubelet"), testhost.Tool(n, "cluster/bin/kubeadm"), stage+"/usr/bin")
+	testhost.Write(n, stage+"/root/sandbox.tar", n.SandboxArchive())
+	testhost.Write(n, stage+"/root/ca.crt", n.Read("ca.crt"))
+	// The cloud's CA is not the cluster's, so that a kubeconfig without its CA fails as it should.
+	testhost.Write(n, stage+"/usr/local/share/ca-certificates/emulator.crt", n.Read(filepath.Join(emulatorState, emulator.CAFile)))
+	n.Exec("sh", "-ec", `mkdir "$1/root/dist"; cp "$0"/*_amd64.deb "$0/SHA256SUMS" "$1/root/dist"`, os.Getenv("ARCLOGIN_DIST"), stage)
+	n.inStage(`update-ca-certificates
+		mkdir -p /etc/kubernetes/manifests /var/lib/kubelet
+		systemctl enable containerd kubelet
+		systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer e2scrub_reap fstrim.timer getty-static serial-getty@`)
+}
+
+// stageMachine copies the root so far, which has no agent. The large part is shared by hard links.
+func (n *node) stageMachine() {
+	n.Exec("sh", "-ec", `mkdir machine
+		for entry in "$0"/*; do case $entry in */usr) cp -al "$entry" machine ;; *) cp -a "$entry" machine ;; esac; done
+		mv machine "$0$1"`, stage, machineRoot)
+}
+
+// stageHost makes the root an enrolled machine that the tests can reach.
+func (n *node) stageHost() {
+	n.unpack("host.txtar")
+	n.Exec("install", "-D", testhost.Binary("arc-emulator"), stage+"/opt/azcmagent/bin/himds")
+	n.Exec("cp", "-a", emulatorState, stage+"/var/lib/emulator")
+	n.Exec("install", "-D", "-t", stage+"/opt/lab", testhost.Binary("remote"), testhost.Tool(n, "cluster/bin/kubectl"))
+	testhost.Write(n, stage+"/opt/lab/admin.conf", strings.Replace(n.kubectl("config", "view", "--flatten"), harness.APIServer, server, 1))
+	n.inStage(`chmod +x /usr/local/bin/kubectl
+		groupadd --system himds
+		install -d -g himds -m 2750 /var/opt/azcmagent/tokens
+		systemctl enable systemd-networkd himdsd remote`)
+}
+
+func (n *node) unpack(name string) {
+	for _, file := range testhost.Must(txtar.ParseFile(filepath.Join(checkout, "e2e/vm/testdata", name)))(n).Files {
+		testhost.Write(n, filepath.Join(stage, file.Name), string(file.Data))
+	}
+}
+
+// inStage runs a script in the staged root as an image build would: no systemd, no agent, and no /sys.
+func (n *node) inStage(script string) {
+	n.Helper()
+	n.Exec("unshare", "--net", "--pid", "--fork", "--root="+stage, "--wd=/root", "--mount-proc",
+		"env", "-i", "HOME=/root", "PATH=/usr/sbin:/usr/bin", "bash", "-e", "-o", "pipefail", "-c", script)
+}
+
+// makeDisk turns the staged root into the guest's disk.
+func (n *node) makeDisk() {
+	testhost.Check(n, os.RemoveAll(disk))
+	n.Exec("mke2fs", "-q", "-t", "ext4", "-d", stage, disk, "8G")
+	n.note("made the disk")
+}

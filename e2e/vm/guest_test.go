@@ -1,0 +1,114 @@
+//go:build e2e && linux
+
+package vm
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/arclogin/arclogin/internal/testhost"
+)
+
+const kernelFlags = "root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet" +
+	// A starved guest would otherwise distrust its own clocks.
+	" tsc=reliable no_timer_check nowatchdog" +
+	// For speed. With fixed addresses, qemu translates a program once and not at each run.
+	" norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests"
+
+// A connection does not outlive a reboot, so none is kept.
+var remote = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: (&net.Dialer{Timeout: 20 * time.Second}).DialContext}}
+
+// powerOn starts the guest from its disk, and returns once it takes commands.
+func (n *node) powerOn() {
+	kernels := testhost.Must(filepath.Glob(testhost.Tool(n, "vm/root") + "/boot/vmlinuz-*"))(n)
+	if len(kernels) != 1 {
+		n.Fatalf("the guest's root has the kernels %q", kernels)
+	}
+	n.site.stopGuest = n.Start("console", "qemu-system-x86_64", "-nodefaults", "-display", "none", "-serial", "stdio",
+		"-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", "2", "-m", "3G", "-kernel", kernels[0],
+		"-append", kernelFlags,
+		// Debian's cloud kernel has NVMe built in, so it needs no initramfs.
+		"-drive", "file="+disk+",format=raw,if=none,id=disk,cache=unsafe", "-device", "nvme,drive=disk,serial=lab",
+		"-netdev", "tap,id=net,ifname=tap0,script=no,downscript=no", "-device", "virtio-net-pci,netdev=net,romfile=",
+		"-device", "virtio-rng-pci")
+	n.Await("answers", func() string {
+		output, _ := n.try("echo answers")
+		return output
+	})
+	n.note("booted")
+}
+
+// powerOff pulls the plug.
+func (n *node) powerOff() {
+	if n.site.stopGuest != nil {
+		n.site.stopGuest()
+		n.site.stopGuest = nil
+	}
+}
+
+func (n *node) request(method, path, body string) (reply string, exitCode string, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), n.Patience)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+guestIP+path, strings.NewReader(body))
+	if err != nil {
+		return "", "", err
+	}
+	response, err := remote.Do(request)
+	if err != nil {
+		return "", "", err
+	}
+	defer response.Body.Close()
+	content, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", response.Status, content)
+	}
+	return string(content), response.Trailer.Get("Exit-Code"), err
+}
+
+// try runs a script in the guest, as root, up to its first failing command. It returns all that
+// the script printed. The code is -1 if the guest did not answer in time.
+func (n *node) try(script string) (output string, code int) {
+	output, exitCode, err := n.request(http.MethodPost, "/", script)
+	if err == nil {
+		code, err = strconv.Atoi(exitCode)
+	}
+	if err != nil {
+		return output + err.Error(), -1
+	}
+	return output, code
+}
+
+// sh runs a script that must succeed.
+func (n *node) sh(script string) string {
+	n.Helper()
+	output, code := n.try(script)
+	if code != 0 {
+		n.Fatalf("exit code %d from:\n%s\nwhich printed:\n%s", code, script, output)
+	}
+	return output
+}
+
+// awaitSh runs a script again and again, until it prints want.
+func (n *node) awaitSh(want, script string) {
+	n.Helper()
+	n.Await(want, func() string {
+		output, _ := n.try(script)
+		if !strings.Contains(output, want) {
+			time.Sleep(2 * time.Second) // the guest has little time to spare
+		}
+		return output
+	})
+}
+
+func (n *node) write(path, content string) {
+	n.Helper()
+	_, _, err := n.request(http.MethodPut, path, content)
+	testhost.Check(n, err)
+}

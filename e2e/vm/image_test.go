@@ -1,0 +1,39 @@
+//go:build e2e && linux
+
+package vm
+
+import (
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/arclogin/arclogin/internal/testhost"
+)
+
+const installPage = "docs/install.md"
+
+// joinsAtFirstBoot bakes an image and boots it, by the two blocks of the install page.
+func joinsAtFirstBoot(n *node) {
+	var cloudConfig struct {
+		Commands []string `json:"runcmd"`
+	}
+	testhost.Check(n, yaml.Unmarshal([]byte(n.block(installPage, "#cloud-config")), &cloudConfig))
+
+	n.ownDisk = true
+	n.powerOff()
+	n.emptyCluster()
+	n.stageNode()
+	n.inStage("cd dist\n" + n.block(installPage, "# In the image build"))
+	// The machine is enrolled only after its image was built.
+	n.stageHost()
+	n.unpack("cloud-init.txtar")
+	testhost.Write(n, stage+"/var/lib/cloud/runcmd", strings.Join(cloudConfig.Commands, "\n"))
+	testhost.Write(n, stage+"/etc/kubernetes/pki/ca.crt", n.Read("ca.crt"))
+	n.inStage("systemctl enable cloud-final")
+	n.makeDisk()
+	n.grantBootstrap()
+
+	n.powerOn()
+	n.awaitSh("SubState=exited", "systemctl show --property=SubState cloud-final; journalctl --unit=cloud-final --output=cat")
+	n.note("runcmd ended")
+}

@@ -1,0 +1,121 @@
+//go:build e2e && linux
+
+package vm
+
+import (
+	"io"
+	"net"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/arclogin/arclogin/e2e/harness"
+	"github.com/arclogin/arclogin/internal/emulator"
+	"github.com/arclogin/arclogin/internal/sandbox"
+	"github.com/arclogin/arclogin/internal/testhost"
+)
+
+// The two ends of the tap. The files in testdata have them too.
+const (
+	siteIP  = "10.77.0.1"
+	guestIP = "10.77.0.2"
+)
+
+const (
+	nodeName   = "edge-01"
+	server     = "https://" + harness.APIName + ":443"
+	repository = "team/app"
+	// emulatorState is copied into the guest, so that its agent signs with the key that the API server trusts.
+	emulatorState = "emulator"
+	year          = 365 * 24 * time.Hour
+)
+
+// The tests start in the package's directory, and the lab then leaves it.
+var checkout, _ = filepath.Abs("../..")
+
+// site is everything outside the guest: the cluster, the registry, and the emulator that runs the guest.
+type site struct {
+	*harness.Lab
+	stopSigning func()
+	signingFor  time.Duration
+	// stopGuest is nil while no guest runs.
+	stopGuest func()
+	pods      int
+}
+
+func newSite(t *testing.T) *site {
+	// This hides the firmware and any real agent from what runs outside the guest.
+	testhost.Check(t, sandbox.Host{Kind: sandbox.Bare}.Enter())
+	s := &site{Lab: harness.New(t, t.TempDir())}
+	// Software emulation on a busy machine is slow. Nothing waits this long unless it fails.
+	s.Patience = 5 * time.Minute
+
+	s.Exec("sh", "-ec", "ip tuntap add tap0 mode tap; ip address add "+siteIP+"/24 dev tap0; ip link set tap0 up")
+	s.forward(siteIP+":443", harness.APIAddress)
+	s.forward(siteIP+":5000", harness.RegistryAddress)
+
+	keys := testhost.Must(emulator.KeptKeys(emulatorState))(t)
+	s.StartCloud(emulator.Options{SigningKey: keys.Signing})
+	s.StartRegistry(repository)
+	s.StartControlPlane()
+	return s
+}
+
+// forward lets the guest reach a server on the site's loopback.
+func (s *site) forward(from, to string) {
+	listener := testhost.Must(net.Listen("tcp", from))(s)
+	s.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go relay(client, to)
+		}
+	}()
+}
+
+// relay ends when either side closes, which is all that an error here could mean.
+func relay(client net.Conn, to string) {
+	defer client.Close()
+	upstream, err := net.Dial("tcp", to)
+	if err != nil {
+		return
+	}
+	go func() {
+		_, _ = io.Copy(upstream, client)
+		upstream.Close()
+	}()
+	_, _ = io.Copy(client, upstream)
+}
+
+// signFor makes the cluster issue node certificates with this life from now on.
+func (n *node) signFor(life time.Duration) {
+	if n.site.signingFor == life {
+		return
+	}
+	if n.site.stopSigning != nil {
+		n.site.stopSigning()
+	}
+	n.site.signingFor = life
+	n.site.stopSigning = n.StartControllers("--controllers=csrapproving,csrsigning", "--cluster-signing-duration="+life.String())
+}
+
+// emptyCluster removes what a scenario has added.
+func (n *node) emptyCluster() {
+	n.kubectl("delete", "nodes,pods,events,certificatesigningrequests", "--all", "--force")
+	n.kubectl("delete", "clusterroles,clusterrolebindings,roles,rolebindings", "--all-namespaces", "--selector=kubernetes.io/bootstrapping!=rbac-defaults")
+}
+
+// kubectl runs outside the guest, where it is quick, as the admin.
+func (n *node) kubectl(args ...string) string {
+	n.Helper()
+	return n.Exec(harness.Admin(args...)...)
+}
+
+func (n *node) apply(manifest string) {
+	n.Helper()
+	testhost.Write(n, "manifest.yaml", manifest)
+	n.kubectl("apply", "-f", "manifest.yaml")
+}
