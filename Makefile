@@ -44,15 +44,17 @@ e2e-vm: dist
 	@scripts/install-tools cluster vm
 	ARCLOGIN_DIST="$(abspath $(DIST))" $(TEST) -tags e2e -v -timeout 60m -run 'TestNode/$(SCENARIO)' ./e2e/vm
 
+# The binary is in the provider directory, so that the directory works when mounted alone into a container.
 install: TO = $(DESTDIR)$(PREFIX)
 install: arclogin
 	scripts/notices >"$(BIN)/THIRD-PARTY-NOTICES"
 	gzip -9n <packaging/arclogin.1 >"$(BIN)/arclogin.1.gz"
 	umask 022; for dir in bin lib/arclogin/providers share/arclogin/rbac share/arclogin/systemd share/doc/arclogin \
 		share/man/man1 share/bash-completion/completions share/zsh/site-functions; do mkdir -p "$(TO)/$$dir" || exit; done
-	install -m 755 "$(BIN)/arclogin" "$(TO)/bin"
-	ln -sf ../../../bin/arclogin "$(TO)/lib/arclogin/providers/arclogin"
-	ln -sf ../../../bin/arclogin "$(TO)/lib/arclogin/providers/acr-credential-provider"
+	install -m 755 "$(BIN)/arclogin" "$(TO)/lib/arclogin/providers"
+	for name in acr-credential-provider azure-acr-credential-provider azure-acr-credential-provider-linux-$$(go env GOARCH); do \
+		ln -sf arclogin "$(TO)/lib/arclogin/providers/$$name" || exit; done
+	for name in arclogin docker-credential-arclogin; do ln -sf ../lib/arclogin/providers/arclogin "$(TO)/bin/$$name" || exit; done
 	install -m 644 docs/rbac/*.yaml "$(TO)/share/arclogin/rbac"
 	install -m 644 packaging/systemd/*.conf "$(TO)/share/arclogin/systemd"
 	install -m 644 LICENSE "$(BIN)/THIRD-PARTY-NOTICES" "$(TO)/share/doc/arclogin"

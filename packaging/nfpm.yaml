@@ -13,9 +13,12 @@ description: |
 rpm:
   buildhost: localhost
 contents:
-  - {src: usr/bin/arclogin, dst: /usr/bin/arclogin}
-  - {type: symlink, src: ../../../bin/arclogin, dst: /usr/lib/arclogin/providers/arclogin}
-  - {type: symlink, src: ../../../bin/arclogin, dst: /usr/lib/arclogin/providers/acr-credential-provider}
+  - {src: usr/lib/arclogin/providers/arclogin, dst: /usr/lib/arclogin/providers/arclogin}
+  - {type: symlink, src: arclogin, dst: /usr/lib/arclogin/providers/acr-credential-provider}
+  - {type: symlink, src: arclogin, dst: /usr/lib/arclogin/providers/azure-acr-credential-provider}
+  - {type: symlink, src: arclogin, dst: "/usr/lib/arclogin/providers/azure-acr-credential-provider-linux-${GOARCH}", expand: true}
+  - {type: symlink, src: ../lib/arclogin/providers/arclogin, dst: /usr/bin/arclogin}
+  - {type: symlink, src: ../lib/arclogin/providers/arclogin, dst: /usr/bin/docker-credential-arclogin}
   - {src: usr/share/arclogin/rbac/, dst: /usr/share/arclogin/rbac/}
   - {src: usr/share/arclogin/systemd/, dst: /usr/share/arclogin/systemd/}
   - {src: usr/share/doc/arclogin/, dst: /usr/share/doc/arclogin/}

@@ -52,9 +52,13 @@ func expect(t *testing.T, output string, wants ...string) {
 func checkInstalled(t *testing.T, dir string) {
 	t.Helper()
 	expect(t, shell(t, dir, `"$EMULATOR" run -- env -i usr/bin/arclogin -o claims`), emulator.SystemIdentity.ObjectID)
-	for _, provider := range []string{"arclogin acr", "acr-credential-provider"} {
-		expect(t, shell(t, dir, `"$EMULATOR" run --cloud -- usr/lib/arclogin/providers/`+provider+` <"$CHECKOUT/testdata/acr/request.json"`), `"password":"eyJ`)
+	// A container is given the provider directory and nothing else.
+	alone := t.TempDir()
+	shell(t, dir, `cp -a usr/lib/arclogin/providers/. `+alone)
+	for _, provider := range []string{"arclogin acr", "acr-credential-provider", "azure-acr-credential-provider", "azure-acr-credential-provider-linux-amd64"} {
+		expect(t, shell(t, alone, `"$EMULATOR" run --cloud -- ./`+provider+` <"$CHECKOUT/testdata/acr/request.json"`), `"password":"eyJ`)
 	}
+	expect(t, shell(t, dir, `echo edge.azurecr.io | "$EMULATOR" run --cloud -- usr/bin/docker-credential-arclogin get`), `"Secret": "eyJ`)
 	expect(t, shell(t, dir, `usr/bin/arclogin version`), "(commit "+strings.TrimSpace(shell(t, dir, `git -C "$CHECKOUT" rev-parse --short=12 HEAD`)))
 	expect(t, shell(t, dir, `zcat usr/share/man/man1/arclogin.1.gz | groff -man -Tascii -P-cbou`), "EXIT STATUS")
 	expect(t, shell(t, dir, `cat usr/share/doc/arclogin/*`), "The arclogin authors", "/azidentity@", "k8s.io/client-go@")
@@ -90,6 +94,34 @@ func TestTarball(t *testing.T) {
 	checkInstalled(t, root)
 }
 
+// In 0.1.0 the program was in bin and the link in the provider directory, so an upgrade swaps the two.
+func TestUpgradeFromTheFirstLayout(t *testing.T) {
+	old := testhost.Tree(t, map[string]string{"program": "#!/bin/sh\n", "nfpm.yaml": `
+name: arclogin
+version: 0.1.0
+arch: amd64
+maintainer: The arclogin authors
+contents:
+  - {src: program, dst: /usr/bin/arclogin}
+  - {type: symlink, src: ../../../bin/arclogin, dst: /usr/lib/arclogin/providers/arclogin}
+  - {type: symlink, src: ../../../bin/arclogin, dst: /usr/lib/arclogin/providers/acr-credential-provider}
+`})
+	shell(t, old, `for kind in deb rpm; do "$ARCLOGIN_TOOLS/nfpm/nfpm" package --target old.$kind; done
+		mkdir -p bin lib/arclogin/providers; cp program bin/arclogin; ln -s ../../../bin/arclogin lib/arclogin/providers/arclogin`)
+	for name, script := range map[string]string{
+		"deb":     emptyDpkgRoot + `for deb in "$OLD/old.deb" "$DIST"/*_amd64.deb; do dpkg --root="$PWD" --log=/dev/null --path-include='*' --install "$deb"; done`,
+		"rpm":     `for rpm in "$OLD/old.rpm" "$DIST"/*.x86_64.rpm; do rpm --root="$PWD" --nodeps --upgrade "$rpm"; done`,
+		"tarball": `mkdir usr; cp -a "$OLD/bin" "$OLD/lib" usr; tar -C usr -xzf "$DIST"/*_linux_amd64.tar.gz`,
+		"make":    `mkdir usr; cp -a "$OLD/bin" "$OLD/lib" usr; make -C "$CHECKOUT" install BIN="$PWD/built" PREFIX="$PWD/usr"`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			root := t.TempDir()
+			shell(t, root, "OLD='"+old+"'\n"+script)
+			checkInstalled(t, root)
+		})
+	}
+}
+
 func TestInstallFromAClone(t *testing.T) {
 	root := t.TempDir()
 	shell(t, root, `git clone --quiet "file://$CHECKOUT" clone; make -C clone install PREFIX="$PWD/usr"; rm -rf clone`)
@@ -103,7 +135,7 @@ func TestDistIsReproducible(t *testing.T) {
 
 func TestBinariesAreStaticStrippedAndSmall(t *testing.T) {
 	dir := t.TempDir()
-	shell(t, dir, `unzip -q "$DIST"/*.zip; for arch in amd64 arm64; do tar -xzOf "$DIST"/*_linux_$arch.tar.gz bin/arclogin >$arch; done`)
+	shell(t, dir, `unzip -q "$DIST"/*.zip; for arch in amd64 arm64; do tar -xzOf "$DIST"/*_linux_$arch.tar.gz lib/arclogin/providers/arclogin >$arch; done`)
 	for _, name := range []string{"amd64", "arm64", "arclogin.exe"} {
 		path := filepath.Join(dir, name)
 		size := testhost.Must(os.Stat(path))(t).Size()
