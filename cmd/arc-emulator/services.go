@@ -38,6 +38,7 @@ func addServiceFlags(set *pflag.FlagSet) *services {
 	set.DurationVar(&s.options.ClockError, "clock-error", 0, "how far this machine's clock is ahead of the issuer's; may be negative")
 	set.StringVar(&s.options.KeyPrefix, "key-prefix", "", "what challenges put before a key's file name, such as a Windows `path`")
 	set.BoolVar(&s.cloud, "cloud", false, "also serve Entra and a registry, through HTTPS_PROXY and SSL_CERT_FILE")
+	set.StringVar(&s.options.RegistryRole, "registry-role", "AcrPull", "the `role` that every identity has on the registry")
 	set.StringVar(&s.logFile, "log", "", "write a line for each request to this `file`")
 	return s
 }

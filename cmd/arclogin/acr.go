@@ -2,13 +2,14 @@ package main
 
 import (
 	"context"
+	"runtime"
 
 	"github.com/spf13/pflag"
 
 	"github.com/arclogin/arclogin/credential"
+	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
-	"github.com/arclogin/arclogin/internal/wire"
 )
 
 func acrCommand() command {
@@ -36,14 +37,7 @@ func answerKubelet(ctx context.Context, sys system, pull *invocation.Pull) error
 	}
 	ctx, cancel := context.WithTimeout(ctx, pull.Timeout.Value)
 	defer cancel()
-	provider, err := pull.Provider(ctx, sys.getenv)
-	if err != nil {
-		return err
-	}
-	provider.Identity, provider.Log = sys.identityClient(pull.Identity), sys.log(pull.Verbose.Value)
-	provider.Transport = wire.Proxied(sys.dial, sys.getenv)
-
-	data, err := input.ReadStdin(ctx, sys.stdin)
+	provider, data, err := startLogin(ctx, sys, pull)
 	if err != nil {
 		return err
 	}
@@ -60,4 +54,15 @@ func answerKubelet(ctx context.Context, sys system, pull *invocation.Pull) error
 		return err
 	}
 	return sys.print(string(document))
+}
+
+// startLogin returns the provider, and the request on stdin.
+func startLogin(ctx context.Context, sys system, pull *invocation.Pull) (provider acr.Provider, request []byte, err error) {
+	if provider, err = pull.Provider(ctx, sys.getenv); err != nil {
+		return provider, nil, err
+	}
+	runtime.GOMAXPROCS(2) // or loading the trust store would hold up the requests for the token
+	provider.Identity = sys.identityClient(pull.Identity)
+	request, err = input.ReadStdin(ctx, sys.stdin)
+	return provider, request, err
 }

@@ -35,7 +35,7 @@ func helpCommand() command {
 func overview() string {
 	var list strings.Builder
 	for _, c := range commands() {
-		fmt.Fprintf(&list, "  %-12s%s\n", c.name, c.summary)
+		fmt.Fprintf(&list, "  %-19s%s\n", c.name, c.summary)
 	}
 	getToken := getTokenCommand()
 	return "arclogin gives a Kubernetes node its Azure identity, from the Arc agent or an Azure VM.\n\n" +

@@ -102,7 +102,7 @@ func zshCompletion() string {
 			}
 			fmt.Fprintf(&cases, "\t\t%s'[%s]%s' \\\n", names, escape(usage), value)
 		}
-		operand := map[string]string{"azure.json": ` '1::azure.json:_files'`, "COMMAND": ` '1::command:(` + commandNames() + `)'`}[c.operand]
+		operand := map[string]string{"azure.json": ` '1::azure.json:_files'`, "ACTION": ` '1::action:(get list erase version)'`, "COMMAND": ` '1::command:(` + commandNames() + `)'`}[c.operand]
 		fmt.Fprintf(&cases, "\t\t--help%s\n\t;;\n", operand)
 	}
 	return "#compdef arclogin\n" + generated + "local -a subcommands=(\n" + summaries.String() + `)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/distribution/reference"
 
+	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/testhost"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -105,15 +106,18 @@ func TestProxyVariables(t *testing.T) {
 	} {
 		ctx, cancel := context.WithCancel(t.Context())
 		dialled := make(chan string, 1)
-		transport := wire.Proxied(func(_ context.Context, _, address string) (net.Conn, error) {
+		dial := func(_ context.Context, _, address string) (net.Conn, error) {
 			dialled <- address
 			cancel()
 			return nil, errors.New("offline")
-		}, testhost.Getenv(strings.Fields(env)...))
-		silent := wire.Log{Trace: func(string) {}, Notify: func(string) {}}
-		_, err := Registry{LoginServer: "edge.azurecr.io", Transport: transport, Log: silent}.Exchange(ctx, "token")
+		}
+		_, err := NewRegistry("edge.azurecr.io", silentClient(dial, strings.Fields(env)...)).Exchange(ctx, "token")
 		if got := <-dialled; got != want || err == nil {
 			t.Errorf("%s: dialled %s, %v", env, got, err)
 		}
 	}
+}
+
+func silentClient(dial wire.DialFunc, env ...string) identity.Client {
+	return identity.Client{Dial: dial, Getenv: testhost.Getenv(env...), Trace: func(string) {}, Notify: func(string) {}}
 }

@@ -23,7 +23,7 @@ type Cloud struct {
 }
 
 var clouds = []Cloud{
-	{[]string{"AzurePublicCloud", "AzureCloud", ""}, "azurecr.io", "https://login.microsoftonline.com/"},
+	{[]string{"AzurePublicCloud", "AzurePublic", "AzureCloud", ""}, "azurecr.io", "https://login.microsoftonline.com/"},
 	{[]string{"AzureChinaCloud"}, "azurecr.cn", "https://login.chinacloudapi.cn/"},
 	{[]string{"AzureUSGovernmentCloud", "AzureUSGovernment"}, "azurecr.us", "https://login.microsoftonline.us/"},
 	{nil, "azurecr.de", "https://login.microsoftonline.com/"},
@@ -61,7 +61,7 @@ type Registries struct {
 	Mirrors map[string]string
 }
 
-// NewRegistries checks a private cloud's suffixes, and mirrors written as SOURCE:TARGET.
+// NewRegistries checks a private cloud's suffixes, and mirrors written as SOURCE:TARGET[/PATH].
 func NewRegistries(suffixes, mirrors []string) (r Registries, err error) {
 	for _, given := range suffixes {
 		suffix := strings.TrimLeft(given, "*.")
@@ -76,9 +76,11 @@ func NewRegistries(suffixes, mirrors []string) (r Registries, err error) {
 	r.Mirrors = map[string]string{}
 	for _, pair := range mirrors {
 		at := strings.LastIndex(pair, ":") // the source may have a port
-		source, target := pair[:max(at, 0)], direct.LoginServer(pair[at+1:])
-		if !isHost(source) || target == "" {
-			return r, input.Errorf("%q is not a registry mirror", pair).WithFix("give HOST:LOGIN-SERVER, such as --registry-mirror mcr.microsoft.com:myregistry.azurecr.io")
+		// A login is for the whole registry, so the path plays no part.
+		host, path, _ := strings.Cut(strings.TrimSuffix(pair[at+1:], "/"), "/")
+		source, target := pair[:max(at, 0)], direct.LoginServer(host)
+		if !isHost(source) || target == "" || path != "" && !IsRepository(path) {
+			return r, input.Errorf("%q is not a registry mirror", pair).WithFix("give HOST:LOGIN-SERVER[/PATH], such as --registry-mirror mcr.microsoft.com:myregistry.azurecr.io")
 		}
 		r.Mirrors[source] = target
 	}

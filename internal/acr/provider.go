@@ -3,8 +3,8 @@ package acr
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
@@ -41,9 +41,14 @@ type Provider struct {
 	// Password, if set, is called for a login to hand to kubelet instead of the node's identity.
 	Password func() (providerv1.AuthConfig, error)
 
-	Identity  identity.Client
-	Transport http.RoundTripper
-	Log       wire.Log
+	// MirrorsAsNode gives a mirrored image the node's login, even if the pod has an identity.
+	MirrorsAsNode bool
+	// NoAuthority and NoSuffix say why the cloud's sign-in URL or its registries' suffix
+	// is not known. Each fails only the pulls that need the value.
+	NoAuthority, NoSuffix error
+
+	// Identity also supplies the dialer, the environment and the log for the registry.
+	Identity identity.Client
 }
 
 // Answer returns the credentials for one image. For a host that is not ACR it fetches nothing.
@@ -53,15 +58,16 @@ func (p Provider) Answer(ctx context.Context, request *providerv1.CredentialProv
 	host := ImageHost(request.Image)
 	server := p.LoginServer(host)
 	if server == "" {
-		p.Log.Trace(safetext.Excerpt(host) + " is not an Azure Container Registry")
-		return response, nil
+		p.Identity.Trace(safetext.Excerpt(host) + " is not an Azure Container Registry")
+		return response, p.NoSuffix
 	}
+	_, mirrored := p.Mirrors[strings.ToLower(host)]
 
 	var auth providerv1.AuthConfig
 	var err error
 	hosts := []string{server, host}
 	switch {
-	case request.ServiceAccountToken != "":
+	case request.ServiceAccountToken != "" && (!mirrored || !p.MirrorsAsNode):
 		// Not cached at all, so that no setting of kubelet's can hand it to another pod.
 		response.CacheKeyType = providerv1.ImagePluginCacheKeyType
 		auth, err = p.forPod(ctx, server, request)
@@ -72,7 +78,7 @@ func (p Provider) Answer(ctx context.Context, request *providerv1.CredentialProv
 		response.CacheDuration.Duration = shortCache
 		auth, err = p.Password()
 	default:
-		auth, err = p.exchange(ctx, server, func() (identity.Token, error) { return p.NodeToken(ctx, p.Identity, p.Audience) })
+		auth, err = p.ForNode(ctx, server)
 		response.CacheDuration.Duration = cacheFor(auth.Password, time.Now())
 	}
 	if err != nil {
@@ -91,14 +97,22 @@ func (p Provider) Answer(ctx context.Context, request *providerv1.CredentialProv
 	return response, nil
 }
 
+// ForNode returns the node's own login to a login server.
+func (p Provider) ForNode(ctx context.Context, server string) (providerv1.AuthConfig, error) {
+	return p.exchange(ctx, server, func() (identity.Token, error) { return p.NodeToken(ctx, p.Identity, p.Audience) })
+}
+
 func (p Provider) exchange(ctx context.Context, server string, getToken func() (identity.Token, error)) (providerv1.AuthConfig, error) {
+	// Loading the trust store is most of a login's work, so it is done while the token is on its way.
+	// The handshake uses the same copy, and reports any error.
+	go func() { _, _ = x509.SystemCertPool() }()
 	start := time.Now()
 	token, err := getToken()
 	tokenTime := time.Since(start)
 	if err != nil {
 		return providerv1.AuthConfig{}, err
 	}
-	refreshToken, err := Registry{LoginServer: server, Transport: p.Transport, Log: p.Log}.Exchange(ctx, token.Value)
+	refreshToken, err := NewRegistry(server, p.Identity).Exchange(ctx, token.Value)
 	if err != nil && ctx.Err() != nil && tokenTime > time.Since(start)/2 {
 		err = fmt.Errorf("the identity source %w: its token took %s, which left too little for the registry %s", wire.ErrSlow, tokenTime.Round(100*time.Millisecond), server)
 	}
@@ -107,6 +121,9 @@ func (p Provider) exchange(ctx context.Context, server string, getToken func() (
 
 // forPod signs in as the pod's own identity. It never uses the node's.
 func (p Provider) forPod(ctx context.Context, server string, request *providerv1.CredentialProviderRequest) (providerv1.AuthConfig, error) {
+	if p.Authority == "" && p.NoAuthority != nil {
+		return providerv1.AuthConfig{}, p.NoAuthority
+	}
 	app := identity.Application{
 		ClientID:  strings.TrimSpace(request.ServiceAccountAnnotations[ClientIDAnnotation]),
 		TenantID:  strings.TrimSpace(request.ServiceAccountAnnotations[TenantIDAnnotation]),

@@ -9,18 +9,30 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
-// Reason says why a registry gave no credentials.
+// The roles that allow a pull. A registry honours one or the other, by its roleAssignmentMode.
+const (
+	PullRole     = "AcrPull"
+	ABACPullRole = "Container Registry Repository Reader"
+)
+
+// Reason says why a registry gave no credentials, or no image.
 type Reason int
 
-// Firewall and Refused are both refusals, with different remedies.
+// Those from Firewall on are all refusals, with different remedies.
 const (
 	Unreachable Reason = iota + 1
 	Untrusted
+	// Firewall is the registry's own. A WebPage may come from anything on the way.
 	Firewall
+	WebPage
+	OtherTenant
+	NoRole
+	// Refused has no cause that we know.
 	Refused
 )
 
@@ -28,44 +40,43 @@ const (
 type Error struct {
 	Reason      Reason
 	LoginServer string
-	Err         error
+	// LayerHost is set if what failed is the host that the registry named for a layer.
+	LayerHost string
+	// AgentProxy is the Arc agent's proxy, if it has one that the request did not go through.
+	AgentProxy string
+	Err        error
 }
 
-func (e *Error) Error() string { return "the registry " + e.LoginServer + " " + e.Err.Error() }
+func (e *Error) Error() string {
+	if e.LayerHost != "" {
+		return "the registry " + e.LoginServer + " keeps its layers on " + e.LayerHost + ", which " + e.Err.Error()
+	}
+	return "the registry " + e.LoginServer + " " + e.Err.Error()
+}
+
 func (e *Error) Unwrap() error { return e.Err }
 
 // Registry is one login server, reached over verified TLS.
 type Registry struct {
-	LoginServer string
-	Transport   http.RoundTripper
-	wire.Log
+	server    string
+	client    identity.Client
+	transport *http.Transport
+}
+
+// NewRegistry reaches a login server with the client's dialer, environment and log, which must all be set.
+func NewRegistry(server string, client identity.Client) Registry {
+	return Registry{server, client, wire.Proxied(client.Dial, client.Getenv)}
 }
 
 // Exchange trades an Entra access token for the registry's refresh token.
 func (r Registry) Exchange(ctx context.Context, accessToken string) (string, error) {
-	form := url.Values{"grant_type": {"access_token"}, "service": {r.LoginServer}, "access_token": {accessToken}}
+	form := url.Values{"grant_type": {"access_token"}, "service": {r.server}, "access_token": {accessToken}}
 	return r.token(ctx, "/oauth2/exchange", form, "refresh_token", accessToken)
-}
-
-// CheckPull does what a container runtime would, as far as asking for a manifest.
-// Getting a scoped token proves nothing: one is issued, empty, to those without the right.
-func (r Registry) CheckPull(ctx context.Context, refreshToken, repository string) error {
-	form := url.Values{"grant_type": {"refresh_token"}, "service": {r.LoginServer}, "refresh_token": {refreshToken}, "scope": {"repository:" + repository + ":pull"}}
-	scoped, err := r.token(ctx, "/oauth2/token", form, "access_token", refreshToken)
-	if err != nil {
-		return err
-	}
-	// Only those who may pull are told that a tag does not exist.
-	_, err = r.send(ctx, request{
-		method: http.MethodGet, path: "/v2/" + repository + "/manifests/latest", secret: scoped,
-		header: http.Header{"Authorization": {"Bearer " + scoped}}, accept: []int{http.StatusOK, http.StatusNotFound},
-	})
-	return err
 }
 
 func (r Registry) token(ctx context.Context, path string, form url.Values, field, secret string) (string, error) {
 	reply, err := r.send(ctx, request{
-		method: http.MethodPost, path: path, body: form.Encode(), secret: secret,
+		method: http.MethodPost, url: "https://" + r.server + path, body: form.Encode(), secret: secret,
 		header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}, accept: []int{http.StatusOK},
 	})
 	if err != nil {
@@ -80,48 +91,72 @@ func (r Registry) token(ctx context.Context, path string, form url.Values, field
 }
 
 type request struct {
-	method, path, body, secret string
-	header                     http.Header
-	accept                     []int
+	// method is GET by default.
+	method, url, body, secret string
+	header                    http.Header
+	accept                    []int
+	// peek is for a layer, which may be large, or somewhere else.
+	peek bool
 }
 
 func (r Registry) send(ctx context.Context, want request) (*wire.Reply, error) {
-	target := "https://" + r.LoginServer + want.path
-	return wire.Retry(ctx, func() { r.Notify("waiting for the registry " + r.LoginServer) }, func(ctx context.Context) (*wire.Reply, error) {
-		req, err := http.NewRequestWithContext(ctx, want.method, target, strings.NewReader(want.body))
+	send := wire.Send
+	if want.peek {
+		send = wire.Peek
+	}
+	return wire.Retry(ctx, func() { r.client.Notify("waiting for the registry " + r.server) }, func(ctx context.Context) (*wire.Reply, error) {
+		req, err := http.NewRequestWithContext(ctx, want.method, want.url, strings.NewReader(want.body))
 		if err != nil {
 			return nil, err
 		}
 		req.Header = want.header
-		reply, failure := wire.Send(r.Transport, req, want.secret)
+		// Without the query, which for a layer is a signature.
+		step := req.Method + " https://" + req.URL.Host + req.URL.Path + ": "
+		reply, failure := send(r.transport, req, want.secret)
 		if failure != nil {
-			r.Trace(fmt.Sprintf("%s %s: %v", want.method, target, failure))
+			r.client.Trace(step + failure.Error())
 			if failure.Retryable() {
-				return nil, &wire.Transient{Err: r.errorf(Unreachable, "%w", failure)}
+				return nil, &wire.Transient{Err: r.blame(req, r.errorf(Unreachable, "%w", failure))}
 			}
-			return nil, r.errorf(Untrusted, "%w", failure)
+			return nil, r.blame(req, r.errorf(Untrusted, "%w", failure))
 		}
-		r.Trace(fmt.Sprintf("%s %s: %s", want.method, target, reply.StatusLine()))
-		if slices.Contains(want.accept, reply.Status) {
+		r.client.Trace(step + reply.StatusLine())
+		switch {
+		case slices.Contains(want.accept, reply.Status):
 			return reply, nil
+		case reply.Busy():
+			return nil, &wire.Transient{Err: r.blame(req, r.errorf(Unreachable, "is unavailable: %s", reply.Message())), After: reply.RetryAfter()}
 		}
-		return nil, r.refusal(reply)
+		return nil, r.blame(req, r.refusal(reply))
 	})
 }
 
-func (r Registry) refusal(reply *wire.Reply) error {
-	words := reply.Message()
-	switch {
-	case reply.Busy():
-		return &wire.Transient{Err: r.errorf(Unreachable, "is unavailable: %s", words), After: reply.RetryAfter()}
-	case reply.Status < http.StatusBadRequest:
-		return r.errorf(Untrusted, "answered %s", reply.StatusLine())
-	case reply.Status == http.StatusForbidden && (reply.IsHTML() || reply.Says(" ip ") || reply.Says("firewall")):
-		return r.errorf(Firewall, "refused: %s", words)
+// blame adds where the request went, and where it might have gone.
+func (r Registry) blame(req *http.Request, failure *Error) *Error {
+	if req.URL.Host != r.server {
+		failure.LayerHost = req.URL.Host
 	}
-	return r.errorf(Refused, "refused: %s", words)
+	failure.AgentProxy = r.unusedAgentProxy(req)
+	return failure
 }
 
-func (r Registry) errorf(reason Reason, format string, args ...any) error {
-	return &Error{Reason: reason, LoginServer: r.LoginServer, Err: fmt.Errorf(format, args...)}
+func (r Registry) refusal(reply *wire.Reply) *Error {
+	words, reason := reply.Message(), Refused
+	switch {
+	case reply.Status < http.StatusBadRequest:
+		return r.errorf(Untrusted, "answered %s", reply.StatusLine())
+	case reply.IsHTML():
+		return r.errorf(WebPage, "is blocked: the answer was a web page, with %s", words)
+	case reply.Status == http.StatusForbidden && (reply.Says(" ip ") || reply.Says("firewall")):
+		reason = Firewall
+	case reply.Says(" tenant"):
+		reason = OtherTenant
+	case reply.Status == http.StatusUnauthorized, reply.Status == http.StatusForbidden:
+		reason = NoRole
+	}
+	return r.errorf(reason, "refused: %s", words)
+}
+
+func (r Registry) errorf(reason Reason, format string, args ...any) *Error {
+	return &Error{Reason: reason, LoginServer: r.server, Err: fmt.Errorf(format, args...)}
 }

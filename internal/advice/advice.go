@@ -76,21 +76,6 @@ func For(err error, goos string) Advice {
 	return a
 }
 
-func forRegistry(failure *acr.Error) (Code, string) {
-	switch failure.Reason {
-	case acr.Unreachable:
-		if errors.Is(failure, wire.ErrSlow) {
-			return Unreachable, slowHint
-		}
-		return Unreachable, "check the registry's name, DNS, the firewall and HTTPS_PROXY; if it is only busy, try again later"
-	case acr.Firewall:
-		return TokenRefused, "the registry's firewall shuts this machine out, whatever its roles: allow its address with 'az acr network-rule add', or use the private endpoint"
-	case acr.Refused:
-		return TokenRefused, "the identity needs the role AcrPull, in the registry's own tenant; 'arclogin doctor --registry " + failure.LoginServer + "' prints the command for the node's"
-	}
-	return Untrusted, "something other than the registry may be answering: check DNS and HTTPS_PROXY"
-}
-
 // ClockTolerance is how far clocks may differ before Entra and Kubernetes object.
 const ClockTolerance = 5 * time.Minute
 

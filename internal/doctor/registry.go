@@ -9,18 +9,22 @@ import (
 	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/safetext"
-	"github.com/arclogin/arclogin/internal/wire"
 )
 
-// registryTarget splits --registry, which may well be a pasted image reference or URL.
+// splitImage splits --registry, which may well be a pasted image reference or URL.
+func splitImage(image string) (host, repository, reference string) {
+	host, repository, _ = strings.Cut(strings.TrimSuffix(strings.TrimPrefix(image, "https://"), "/"), "/")
+	repository, digest, _ := strings.Cut(repository, "@")
+	repository, tag, _ := strings.Cut(repository, ":")
+	return host, repository, cmp.Or(digest, tag)
+}
+
+// registryTarget returns the login server and the repository that --registry names.
 func (d Doctor) registryTarget() (server, repository string, err error) {
 	if d.Registry == "" {
 		return "", "", nil
 	}
-	host, repository, _ := strings.Cut(strings.TrimSuffix(strings.TrimPrefix(d.Registry, "https://"), "/"), "/")
-	if end := strings.IndexAny(repository, ":@"); end >= 0 {
-		repository = repository[:end]
-	}
+	host, repository, _ := splitImage(d.Registry)
 	registries, err := d.Pull.Registries()
 	if err != nil {
 		return "", "", err
@@ -33,7 +37,7 @@ func (d Doctor) registryTarget() (server, repository string, err error) {
 
 func (d Doctor) checkRegistry(ctx context.Context, c *chain) {
 	server, repository, _ := d.registryTarget() // Validate has seen to the error
-	registry := acr.Registry{LoginServer: server, Transport: wire.Proxied(d.Dial, d.Getenv), Log: d.Log}
+	registry := acr.NewRegistry(server, d.identityClient())
 	ctx, cancel := context.WithTimeout(ctx, d.Token.Timeout.Value)
 	defer cancel()
 	var objectID, refreshToken string
@@ -42,9 +46,10 @@ func (d Doctor) checkRegistry(ctx context.Context, c *chain) {
 			return passed(success)
 		}
 		check := explained(err)
-		if failure, ok := errors.AsType[*acr.Error](err); ok && failure.Reason == acr.Refused {
-			check.Remedy = "give the identity the role AcrPull, in the registry's own tenant; " + grantsTakeTime + ":"
-			check.Commands = []Command{assignPullRole(objectID, server)}
+		if failure, ok := errors.AsType[*acr.Error](err); ok && failure.Reason == acr.NoRole && failure.LayerHost == "" {
+			check.Remedy = "the identity probably lacks a role that covers the repository. The first command shows the registry's mode: " +
+				"for AbacRepositoryPermissions run the second, and otherwise the third; " + grantsTakeTime + ":"
+			check.Commands = pullRoleCommands(objectID, server)
 		}
 		return check
 	}
@@ -61,14 +66,26 @@ func (d Doctor) checkRegistry(ctx context.Context, c *chain) {
 	})
 	if repository != "" {
 		c.check("pull", func() Check {
-			return verdict(registry.CheckPull(ctx, refreshToken, repository), objectID+" may pull "+repository)
+			_, _, reference := splitImage(d.Registry)
+			layerHost, err := registry.CheckPull(ctx, refreshToken, repository, reference)
+			layers := "layers come from " + layerHost
+			if layerHost == "" {
+				layers = "no such image is there, so no layer was tried"
+			}
+			return verdict(err, objectID+" may pull "+repository+"\n"+layers)
 		})
 	}
 }
 
-func assignPullRole(objectID, server string) Command {
+func pullRoleCommands(objectID, server string) []Command {
 	// A registry's name has no hyphen: one in the login server starts a hash.
 	name := server[:strings.IndexAny(server, ".-")]
-	return append(command("az", "role", "assignment", "create", "--role=AcrPull", "--assignee-object-id="+objectID, "--assignee-principal-type=ServicePrincipal"),
-		`--scope="$(az acr show --name `+safetext.Quote(name)+` --query id --output tsv)"`)
+	show := func(field string) Command {
+		return command("az", "acr", "show", "--name", name, "--query", field, "--output", "tsv")
+	}
+	assign := func(role string) Command {
+		return Command{"az", "role", "assignment", "create", "--role=" + safetext.Quote(role), "--assignee-object-id=" + safetext.Quote(objectID),
+			"--assignee-principal-type=ServicePrincipal", `--scope="$(` + strings.Join(show("id"), " ") + `)"`}
+	}
+	return []Command{show("roleAssignmentMode"), assign(acr.ABACPullRole), assign(acr.PullRole)}
 }

@@ -51,7 +51,9 @@ type Options struct {
 
 	// Upstream is a real registry, without authentication, for the emulated one to guard.
 	Upstream *url.URL
-	// MayPull says who may pull what. By default every identity may pull everything.
+	// RegistryRole is the role that every identity has on the registry: AcrPull by default.
+	RegistryRole string
+	// MayPull says which repositories that role covers. By default every identity may pull everything.
 	// The object ID of an anonymous client is "".
 	MayPull func(objectID, repository string) bool
 	// FederatedKey verifies assertions for FederatedSubject. The default is the emulator's own.

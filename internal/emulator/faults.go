@@ -54,6 +54,11 @@ const (
 	ACRFirewall          Fault = "acr-firewall"
 	ACRRefused           Fault = "acr-refused"
 	ACRNoRole            Fault = "acr-no-role"
+	ACRABAC              Fault = "acr-abac"
+	ACROtherRepository   Fault = "acr-other-repository"
+	ACROtherTenant       Fault = "acr-other-tenant"
+	ACRWebPage           Fault = "acr-web-page"
+	ACRLayersBlocked     Fault = "acr-layers-blocked"
 	ACRRedirect          Fault = "acr-redirect"
 	ACREmptyToken        Fault = "acr-empty-token"
 	ACRFutureCertificate Fault = "acr-future-certificate"
@@ -100,7 +105,12 @@ var descriptions = map[Fault]string{
 	ACRThrottled:         "the registry answers 429 with Retry-After: 1",
 	ACRFirewall:          "the registry's firewall shuts this machine out",
 	ACRRefused:           "the registry refuses the token, and repeats it in its error",
-	ACRNoRole:            "the identity may sign in to the registry but not pull",
+	ACRNoRole:            "the identity has no role on the registry",
+	ACRABAC:              "the registry is in ABAC mode, which ignores AcrPull; see --registry-role",
+	ACROtherRepository:   "the identity's role covers only other repositories",
+	ACROtherTenant:       "the registry is in another tenant",
+	ACRWebPage:           "the site's proxy answers for the registry, with a web page and 403",
+	ACRLayersBlocked:     "the site's proxy does so for the host that serves layers",
 	ACRRedirect:          "the registry redirects the exchange",
 	ACREmptyToken:        "the refresh token is empty",
 	ACRFutureCertificate: "the certificate is not yet valid, as if this machine's clock were behind",

@@ -1,7 +1,11 @@
 package emulator
 
 import (
+	"cmp"
 	"crypto/rsa"
+	"crypto/sha256"
+	"fmt"
+	"io"
 	"net/http"
 	"net/http/httputil"
 	"slices"
@@ -31,6 +35,20 @@ func (e *Emulator) verify(token string, key *rsa.PublicKey, audience string) (cl
 	return claims, err == nil
 }
 
+func writeBlockPage(w http.ResponseWriter) {
+	w.WriteHeader(http.StatusForbidden)
+	_, _ = io.WriteString(w, "<html><body>This site is blocked by your firewall.</body></html>")
+}
+
+// hasRole reports whether the identities' role is the one that the registry's mode honours.
+func (e *Emulator) hasRole(r *http.Request) bool {
+	honoured := "AcrPull"
+	if e.strikes(ACRABAC, r) {
+		honoured = "Container Registry Repository Reader"
+	}
+	return cmp.Or(e.options.RegistryRole, "AcrPull") == honoured && !e.strikes(ACRNoRole, r)
+}
+
 func (e *Emulator) exchange(w http.ResponseWriter, r *http.Request) {
 	who, valid := e.verify(r.PostFormValue("access_token"), &e.key.PublicKey, "https://containerregistry.azure.net")
 	switch {
@@ -41,12 +59,18 @@ func (e *Emulator) exchange(w http.ResponseWriter, r *http.Request) {
 		writeRegistryError(w, http.StatusTooManyRequests, "TOOMANYREQUESTS", "slow down")
 	case e.strikes(ACRFirewall, r):
 		writeRegistryError(w, http.StatusForbidden, "DENIED", "client with IP '203.0.113.7' is not allowed access")
+	case e.strikes(ACRWebPage, r):
+		writeBlockPage(w)
+	case e.strikes(ACROtherTenant, r):
+		writeRegistryError(w, http.StatusUnauthorized, "UNAUTHORIZED", `token validation failed: the received access token has unknown tenantId "`+who.Tenant+`"`)
 	case e.strikes(ACRRedirect, r):
 		http.Redirect(w, r, "/oauth2/moved", http.StatusTemporaryRedirect)
 	case r.PostFormValue("grant_type") != "access_token", r.PostFormValue("service") != r.Host:
 		writeRegistryError(w, http.StatusBadRequest, "REQUEST_BODY_INVALID", "the grant type or the service is wrong")
 	case !valid, e.strikes(ACRRefused, r):
 		writeRegistryError(w, http.StatusUnauthorized, "UNAUTHORIZED", "no access for "+r.PostFormValue("access_token"))
+	case !e.hasRole(r):
+		writeRegistryError(w, http.StatusUnauthorized, "UNAUTHORIZED", "authentication required")
 	case e.strikes(ACREmptyToken, r):
 		writeJSON(w, http.StatusOK, map[string]string{"refresh_token": ""})
 	default:
@@ -74,8 +98,10 @@ func (e *Emulator) scopedToken(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	granted := tokenClaims{ObjectID: objectID, GrantType: "access_token"}
+	// A service principal's password comes here without an exchange.
+	entitled := (user != Application.ClientID || e.hasRole(r)) && !e.strikes(ACROtherRepository, r)
 	for scope := range strings.FieldsSeq(r.FormValue("scope")) {
-		if parts := strings.Split(scope, ":"); len(parts) == 3 && e.options.MayPull(objectID, parts[1]) && !e.strikes(ACRNoRole, r) {
+		if parts := strings.Split(scope, ":"); len(parts) == 3 && entitled && e.options.MayPull(objectID, parts[1]) {
 			granted.Pull = append(granted.Pull, parts[1])
 		}
 	}
@@ -83,18 +109,41 @@ func (e *Emulator) scopedToken(w http.ResponseWriter, r *http.Request) {
 }
 
 func (e *Emulator) pull(w http.ResponseWriter, r *http.Request) {
-	// The path is /v2/REPOSITORY/manifests/TAG or /v2/REPOSITORY/blobs/DIGEST.
+	// The path is /v2/REPOSITORY/ and then manifests/TAG, blobs/DIGEST or tags/list.
 	parts := strings.Split(r.URL.Path, "/")
 	repository := strings.Join(parts[2:max(2, len(parts)-2)], "/")
 	granted, valid := e.verify(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), &e.key.PublicKey, r.Host)
 	switch {
+	case strings.Contains(r.Host, ".data."):
+		e.layer(w, r)
 	case !valid || !slices.Contains(granted.Pull, repository):
 		w.Header().Set("Www-Authenticate", `Bearer realm="https://`+r.Host+`/oauth2/token",service="`+r.Host+`",scope="repository:`+repository+`:pull"`)
 		writeRegistryError(w, http.StatusUnauthorized, "UNAUTHORIZED", "authentication required")
-	case e.options.Upstream == nil:
-		writeRegistryError(w, http.StatusNotFound, "MANIFEST_UNKNOWN", "there is no registry behind this emulator")
-	default:
+	case e.options.Upstream != nil:
 		e.log("pull of " + repository + " by " + granted.ObjectID)
 		httputil.NewSingleHostReverseProxy(e.options.Upstream).ServeHTTP(w, r)
+	// With no registry behind, every tag is a manifest with one layer, which is on the data endpoint.
+	case parts[len(parts)-2] == "blobs":
+		dataEndpoint := strings.Replace(r.Host, ".", ".westeurope.data.", 1)
+		http.Redirect(w, r, "https://"+dataEndpoint+r.URL.Path+"?sig="+layerSignature, http.StatusTemporaryRedirect)
+	default:
+		writeJSON(w, http.StatusOK, map[string][]map[string]string{"layers": {{"digest": fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(layerContent)))}}})
+	}
+}
+
+const (
+	layerContent   = "a layer"
+	layerSignature = "emulated-secret-signature"
+)
+
+// layer takes a signed URL, and nothing else.
+func (e *Emulator) layer(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case e.strikes(ACRLayersBlocked, r):
+		writeBlockPage(w)
+	case r.Header.Get("Authorization") != "", r.FormValue("sig") != layerSignature:
+		http.Error(w, "the URL is not signed, or a token came with it", http.StatusBadRequest)
+	default:
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(layerContent))
 	}
 }

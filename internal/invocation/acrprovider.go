@@ -16,12 +16,19 @@ import (
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
-// isProviderName reports whether program is a file name of acr-credential-provider.
-func isProviderName(program string) bool { return input.Program(program) == "acr-credential-provider" }
+// mirrorsAsNodeFlag is implied by acr-credential-provider's file names, because that is what it does.
+const mirrorsAsNodeFlag = "mirrors-as-node"
+
+// isProviderName reports whether program is a file name of acr-credential-provider, as it is built or released.
+func isProviderName(program string) bool {
+	platform, ok := strings.CutPrefix(strings.TrimPrefix(input.Program(program), "azure-"), "acr-credential-provider")
+	return ok && (platform == "" || strings.HasPrefix(platform, "-linux-") || strings.HasPrefix(platform, "-windows-"))
+}
 
 // AddAllFlags declares all that acr takes: our flags, and acr-credential-provider's, hidden.
 func (p *Pull) AddAllFlags(set *pflag.FlagSet) {
 	append(p.Options(),
+		toggleOption(option{name: mirrorsAsNodeFlag}, &p.mirrorsAsNode),
 		ignored(option{name: "ib-"}), // stands for every --ib-* flag
 		ignored(option{name: "logtostderr", kind: toggle}),
 		ignored(option{name: "log-flush-frequency"}),
@@ -35,20 +42,21 @@ func (p *Pull) AddAllFlags(set *pflag.FlagSet) {
 	})
 }
 
-// applyAzureJSON takes the identity and the cloud from the file. It returns a custom cloud's
-// registry suffix, and if the managed identity is off, the way to the service principal.
-func (p *Pull) applyAzureJSON(ctx context.Context, getenv func(string) string) (suffixes []string, password func() (providerv1.AuthConfig, error), err error) {
+// applyAzureJSON takes the identity and the cloud from the file, and returns a custom cloud's registry
+// suffix. If the managed identity is off, it gives provider the way to the service principal.
+func (p *Pull) applyAzureJSON(ctx context.Context, getenv func(string) string, provider *acr.Provider) (suffixes []string, err error) {
 	data, err := readRegular(ctx, p.AzureJSON)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	config, err := parseAzureConfig(p.AzureJSON, data)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	authority, suffixes, err := config.endpoints(ctx, getenv)
-	if err != nil {
-		return nil, nil, err
+	var authority string
+	authority, suffixes, provider.NoAuthority = config.endpoints(ctx, getenv)
+	if config.isCustomCloud() && p.Suffixes.Value == "" {
+		provider.NoSuffix = provider.NoAuthority
 	}
 	p.Authority.Value = cmp.Or(p.Authority.Value, authority)
 
@@ -60,19 +68,20 @@ func (p *Pull) applyAzureJSON(ctx context.Context, getenv func(string) string) (
 			option = "identity-resource-id"
 		}
 		_, err = p.Options().named(option).offer(config.userAssigned, Origin{File, "userAssignedIdentityID in " + name})
-		return suffixes, nil, err
+		return suffixes, err
 	case p.Selector.Origin.Layer == Flag:
-		return nil, nil, input.Errorf("%s turns the managed identity off, and a flag names one", name).WithFix("set useManagedIdentityExtension to true, or leave the file out")
+		return nil, input.Errorf("%s turns the managed identity off, and a flag names one", name).WithFix("set useManagedIdentityExtension to true, or leave the file out")
 	}
 	// ACR accepts a service principal as a user name and password.
-	return suffixes, func() (providerv1.AuthConfig, error) {
+	provider.Password = func() (providerv1.AuthConfig, error) {
 		// "msi" is the placeholder of a cluster that has no service principal.
 		if config.clientID == "" || config.secret == "" || strings.EqualFold(config.clientID, "msi") {
 			return providerv1.AuthConfig{}, input.Errorf("%s turns the managed identity off, and has no service principal", name).
 				WithFix("set useManagedIdentityExtension to true, or set aadClientId and aadClientSecret")
 		}
 		return providerv1.AuthConfig{Username: config.clientID, Password: config.secret}, nil
-	}, nil
+	}
+	return suffixes, nil
 }
 
 func readRegular(ctx context.Context, path string) ([]byte, error) {
@@ -83,6 +92,8 @@ func readRegular(ctx context.Context, path string) ([]byte, error) {
 type azureConfig struct {
 	managedIdentity                       bool
 	userAssigned, clientID, secret, cloud string
+	// unknownCloud is not fatal, because most pulls do not depend on the cloud.
+	unknownCloud error
 }
 
 func parseAzureConfig(name string, data []byte) (c azureConfig, err error) {
@@ -98,7 +109,7 @@ func parseAzureConfig(name string, data []byte) (c azureConfig, err error) {
 		cloud:           strings.TrimSpace(file.text("cloud")),
 	}
 	if _, known := acr.CloudNamed(c.cloud); !known && !c.isCustomCloud() {
-		file.reject("cloud", acr.CloudNames()+" or AzureStackCloud")
+		c.unknownCloud = file.badValue("cloud", acr.CloudNames()+" or AzureStackCloud; for another cloud, give --authority-host")
 	}
 	return c, file.err
 }
@@ -107,8 +118,8 @@ func (c azureConfig) isCustomCloud() bool { return strings.EqualFold(c.cloud, "A
 
 // endpoints returns the sign-in URL of the cloud, if it names one, and a custom cloud's registry suffix.
 func (c azureConfig) endpoints(ctx context.Context, getenv func(string) string) (authority string, suffixes []string, err error) {
-	if c.cloud == "" {
-		return "", nil, nil
+	if c.cloud == "" || c.unknownCloud != nil {
+		return "", nil, c.unknownCloud
 	}
 	if !c.isCustomCloud() {
 		cloud, _ := acr.CloudNamed(c.cloud)
@@ -176,7 +187,9 @@ func (f *looseFile) boolean(key string) bool {
 	return on
 }
 
-func (f *looseFile) reject(key, want string) {
+func (f *looseFile) reject(key, want string) { f.err = cmp.Or(f.err, f.badValue(key, want)) }
+
+func (f *looseFile) badValue(key, want string) error {
 	where := f.name
 	spaced := strings.NewReplacer(`"`, " ", "'", " ", "{", " ", ",", " ", ":", " : ").Replace(strings.ToLower(f.source))
 	for number, line := range strings.Split(spaced, "\n") {
@@ -184,5 +197,5 @@ func (f *looseFile) reject(key, want string) {
 			where = fmt.Sprintf("%s:%d", f.name, number+1)
 		}
 	}
-	f.err = cmp.Or(f.err, error(input.Errorf("%s has a bad value for %s", where, key).WithFix("it must be "+want)))
+	return input.Errorf("%s has a bad value for %s", where, key).WithFix("it must be " + want)
 }

@@ -1,6 +1,7 @@
 package invocation
 
 import (
+	"cmp"
 	"os"
 	"strings"
 	"testing"
@@ -49,7 +50,8 @@ var badConfigs = map[string]string{
 
 func TestAzureConfigErrorsGiveTheLineAndNotTheContent(t *testing.T) {
 	for text, want := range badConfigs {
-		if _, err := parseAzureConfig("azure.json", []byte(text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		config, err := parseAzureConfig("azure.json", []byte(text))
+		if err = cmp.Or(err, config.unknownCloud); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.80q: got %v, want %q", text, err, want)
 		}
 	}

@@ -62,6 +62,7 @@ func (l *Login) addOptions(ours Options) Options {
 		// These belong to logins that are refused, which is the better error to give.
 		textOption(option{name: "username", variables: []string{"AZURE_USERNAME", "AAD_USER_PRINCIPAL_NAME"}}, &l.username),
 		textOption(option{name: "password", kind: secret, variables: []string{"AZURE_PASSWORD", "AAD_USER_PRINCIPAL_PASSWORD"}}, &l.password),
+		ignored(option{name: "subscription", shorthand: "s"}),
 		ignored(option{name: "login-hint"}),
 		ignored(option{name: "redirect-url"}),
 		ignored(option{name: "azure-pipelines-service-connection-id"}),

@@ -21,7 +21,9 @@ func Command(program string, args []string) (name string, rest []string) {
 	case slices.Equal(args, []string{"--version"}):
 		return "version", nil
 	case isProviderName(program):
-		return "acr", args
+		return "acr", append([]string{"--" + mirrorsAsNodeFlag}, args...)
+	case input.Program(program) == "docker-credential-arclogin":
+		return "docker-credential", args
 	case len(args) >= 2 && args[0] == "token" && args[1] == "kubelogin": // AKS Flex Node's helper
 		return "get-token", args[2:]
 	case len(args) > 0 && !strings.HasPrefix(args[0], "-"):

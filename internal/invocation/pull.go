@@ -17,7 +17,8 @@ type Pull struct {
 	// AzureJSON is the path of acr-credential-provider's config, or "".
 	AzureJSON string
 	// binding is an --ib-* flag that was given.
-	binding string
+	binding       string
+	mirrorsAsNode Setting[bool]
 }
 
 // NewPull returns the defaults.
@@ -83,11 +84,12 @@ func (p *Pull) Registries(suffixes ...string) (acr.Registries, error) {
 func (p *Pull) Provider(ctx context.Context, getenv func(string) string) (provider acr.Provider, err error) {
 	var suffixes []string
 	if p.AzureJSON != "" {
-		if suffixes, provider.Password, err = p.applyAzureJSON(ctx, getenv); err != nil {
+		if suffixes, err = p.applyAzureJSON(ctx, getenv, &provider); err != nil {
 			return provider, err
 		}
 	}
 	provider.Audience, provider.Authority, provider.NodeToken = p.Audience.Value, p.Authority.Value, p.GetFor
+	provider.MirrorsAsNode = p.mirrorsAsNode.Value
 	provider.Registries, err = p.Registries(suffixes...)
 	return provider, err
 }

@@ -82,6 +82,20 @@ var ErrSlow = &Error{Slow, "is running, but did not answer in time"}
 // Send makes one round trip, follows no redirect and buffers the reply.
 // The secrets are those in the request: no text made from the reply repeats them.
 func Send(transport http.RoundTripper, req *http.Request, secrets ...string) (*Reply, *Error) {
+	reply, err := Peek(transport, req, secrets...)
+	switch {
+	case err != nil:
+		return nil, err
+	case reply.Status/100 == 3:
+		return nil, &Error{BadReply, "answered with a redirect, which is never followed"}
+	case len(reply.Body) > maxBody:
+		return nil, &Error{BadReply, "sent a reply larger than 1 MiB"}
+	}
+	return reply, nil
+}
+
+// Peek is Send for a caller that judges a redirect itself, and needs only the start of a long body.
+func Peek(transport http.RoundTripper, req *http.Request, secrets ...string) (*Reply, *Error) {
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }, TLSHandshakeStart: func() { connected.Store(true) }}
 	resp, err := transport.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
@@ -93,14 +107,11 @@ func Send(transport http.RoundTripper, req *http.Request, secrets ...string) (*R
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode/100 == 3 {
-		return nil, &Error{BadReply, "answered with a redirect, which is never followed"}
+		return &Reply{Status: resp.StatusCode, Header: resp.Header}, nil
 	}
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxBody+1))
 	if err != nil {
 		return nil, classify(req.Context(), err, secrets)
-	}
-	if len(body) > maxBody {
-		return nil, &Error{BadReply, "sent a reply larger than 1 MiB"}
 	}
 	return &Reply{Status: resp.StatusCode, Header: resp.Header, Body: body, secrets: secrets}, nil
 }

@@ -2,15 +2,16 @@
 _arclogin() {
 	local current=${COMP_WORDS[COMP_CWORD]} command=${COMP_WORDS[1]} words=
 	[[ $command == -* ]] && command=get-token
-	((COMP_CWORD == 1)) && words='get-token kubeconfig acr acr-config rbac doctor version help'
+	((COMP_CWORD == 1)) && words='get-token kubeconfig acr acr-config docker-credential rbac doctor version help'
 	case $command:${COMP_WORDS[COMP_CWORD - 1]} in
-	help:help) words='get-token kubeconfig acr acr-config rbac doctor version help' ;;
+	help:help) words='get-token kubeconfig acr acr-config docker-credential rbac doctor version help' ;;
 	get-token:--output | get-token:-o) words='json token claims claims-json' ;;
 	get-token:--source) words='auto arc vm' ;;
 	kubeconfig:--source) words='auto arc vm' ;;
 	acr:--source) words='auto arc vm' ;;
 	acr-config:--os) words='linux windows' ;;
 	acr-config:--source) words='auto arc vm' ;;
+	docker-credential:--source) words='auto arc vm' ;;
 	rbac:--join) words='bootstrap kubeadm impersonate direct' ;;
 	rbac:--source) words='auto arc vm' ;;
 	doctor:--output | doctor:-o) words='text json' ;;
@@ -22,6 +23,7 @@ _arclogin() {
 		kubeconfig) words='--server --certificate-authority --from --context --node-name --command --out --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
 		acr) words='--source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --authority-host --registry-mirror --help' ;;
 		acr-config) words='--kubelet-version --os --per-pod --out --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --authority-host --registry-mirror --help' ;;
+		docker-credential) words='--source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --help' ;;
 		rbac) words='--join --node-name --user --group --per-pod --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
 		doctor) words='--kubeconfig --registry --image-config --image-bin-dir --kubelet-version --wait --output --registry-suffix --registry-audience --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
 		version) words='--help' ;;

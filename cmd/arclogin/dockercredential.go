@@ -1,0 +1,72 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/arclogin/arclogin/internal/advice"
+	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/invocation"
+)
+
+// dockerNotFound must be all of stdout: clients compare it, and then go on without a login.
+const dockerNotFound = "credentials not found in native keychain\n"
+
+func dockerCredentialCommand() command {
+	return command{
+		name:    "docker-credential",
+		operand: "ACTION",
+		summary: "give docker, podman, helm and others a login to Azure Container Registry",
+		examples: `  echo '{"credHelpers": {"myregistry.azurecr.io": "arclogin"}}' >~/.docker/config.json
+  echo myregistry.azurecr.io | sudo arclogin docker-credential get -v >/dev/null`,
+		declare: func(set *pflag.FlagSet) action {
+			pull := invocation.NewPull()
+			append(pull.Identity.Options(), pull.RegistryOptions()...).AddTo(set)
+			return func(ctx context.Context, sys system) error {
+				switch set.Arg(0) {
+				case "get":
+					return answerDocker(ctx, sys, pull)
+				case "list":
+					return sys.print("{}\n")
+				case "erase":
+					return nil
+				case "version":
+					return dispatch(ctx, []string{"arclogin", "version"}, sys)
+				case "store":
+					return input.Errorf("this credential helper stores nothing").
+						WithFix("pull without logging in; to use another login, take the registry out of credHelpers")
+				}
+				return input.Errorf("docker-credential needs an action").WithFix("give get, with the registry's name on stdin, or list, erase or version")
+			}
+		},
+	}
+}
+
+func answerDocker(ctx context.Context, sys system, pull *invocation.Pull) error {
+	if err := sys.warnAbout(pull.Resolve(sys.getenv)); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, pull.Timeout.Value)
+	defer cancel()
+	provider, data, err := startLogin(ctx, sys, pull)
+	if err != nil {
+		return err
+	}
+	serverURL := strings.TrimSpace(string(data))
+	if serverURL == "" {
+		return input.Errorf("stdin names no registry").WithFix("send one, such as myregistry.azurecr.io")
+	}
+	host, _, _ := strings.Cut(strings.TrimPrefix(serverURL, "https://"), "/")
+	server := provider.LoginServer(host)
+	if server == "" {
+		return cmp.Or(sys.print(dockerNotFound), error(reported(advice.Other)))
+	}
+	login, err := provider.ForNode(ctx, server)
+	if err != nil {
+		return err
+	}
+	return printJSON(sys, struct{ ServerURL, Username, Secret string }{serverURL, login.Username, login.Password})
+}

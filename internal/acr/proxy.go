@@ -1,0 +1,37 @@
+package acr
+
+import (
+	"encoding/json"
+	"net/http"
+	"path/filepath"
+	"strings"
+
+	"github.com/arclogin/arclogin/arc"
+	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/safetext"
+)
+
+// unusedAgentProxy returns what "azcmagent config set proxy.url" has set, unless req went through it.
+// The file is undocumented, so one that is absent, unreadable or unfamiliar shows nothing.
+func (r Registry) unusedAgentProxy(req *http.Request) string {
+	agentConfig := arc.NewHost(r.client.Getenv).Config
+	if agentConfig == "" {
+		return ""
+	}
+	text, _ := input.ReadText(filepath.Join(filepath.Dir(agentConfig), "localconfig.json"))
+	var config struct {
+		URL string `json:"proxy.url"`
+	}
+	_ = json.Unmarshal([]byte(text), &config)
+
+	// Not with url.Parse, which takes a password that has a slash in it for the host and a path.
+	address := config.URL[strings.LastIndex(config.URL, "@")+1:]
+	address = strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(address, "http://"), "https://"), "/")
+	if used, _ := r.transport.Proxy(req); address == "" || !safetext.ContainsOnly(address, "-_.:[]") || used != nil && used.Host == address {
+		return ""
+	}
+	if strings.HasPrefix(config.URL, "https://") {
+		return "https://" + address
+	}
+	return "http://" + address
+}
