@@ -2,9 +2,9 @@
 _arclogin() {
 	local current=${COMP_WORDS[COMP_CWORD]} command=${COMP_WORDS[1]} words=
 	[[ $command == -* ]] && command=get-token
-	((COMP_CWORD == 1)) && words='get-token kubeconfig acr acr-config docker-credential rbac doctor version help'
+	((COMP_CWORD == 1)) && words='get-token kubeconfig acr acr-config docker-credential rbac apiserver-config doctor version help'
 	case $command:${COMP_WORDS[COMP_CWORD - 1]} in
-	help:help) words='get-token kubeconfig acr acr-config docker-credential rbac doctor version help' ;;
+	help:help) words='get-token kubeconfig acr acr-config docker-credential rbac apiserver-config doctor version help' ;;
 	get-token:--output | get-token:-o) words='json token claims claims-json' ;;
 	get-token:--source) words='auto arc vm' ;;
 	kubeconfig:--source) words='auto arc vm' ;;
@@ -14,6 +14,7 @@ _arclogin() {
 	docker-credential:--source) words='auto arc vm' ;;
 	rbac:--join) words='bootstrap kubeadm impersonate direct' ;;
 	rbac:--source) words='auto arc vm' ;;
+	apiserver-config:--source) words='auto arc vm' ;;
 	doctor:--output | doctor:-o) words='text json' ;;
 	doctor:--source) words='auto arc vm' ;;
 	esac
@@ -25,6 +26,7 @@ _arclogin() {
 		acr-config) words='--kubelet-version --os --per-pod --out --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --authority-host --registry-mirror --help' ;;
 		docker-credential) words='--source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --help' ;;
 		rbac) words='--join --node-name --user --group --per-pod --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
+		apiserver-config) words='--as-node --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
 		doctor) words='--kubeconfig --registry --image-config --image-bin-dir --kubelet-version --wait --output --registry-suffix --registry-audience --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
 		version) words='--help' ;;
 		help) words='--help' ;;

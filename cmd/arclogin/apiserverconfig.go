@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/arclogin/arclogin/internal/cluster"
+	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/invocation"
+	"github.com/arclogin/arclogin/internal/safetext"
+)
+
+func apiServerConfigCommand() command {
+	return command{
+		name:    "apiserver-config",
+		summary: "print the file that makes your own API server trust these tokens",
+		examples: `  sudo arclogin apiserver-config --server-id APPLICATION_ID >authentication.yaml
+  sudo arclogin apiserver-config --server-id https://management.azure.com --as-node`,
+		declare: func(set *pflag.FlagSet) action {
+			asNode := set.Bool("as-node", false, "make each Arc machine in this one's resource group the node of its own name")
+			token := invocation.NewToken()
+			token.Options().AddTo(set)
+			set.Lookup("server-id").DefValue = "" // AKS's is no default for another cluster
+
+			return func(ctx context.Context, sys system) error {
+				if !set.Changed("server-id") {
+					return input.Errorf("apiserver-config needs the cluster's audience").WithFix("give --server-id with the ID of an Entra application that you registered for this cluster")
+				}
+				claims, err := ownClaims(ctx, sys, token)
+				if err != nil {
+					return err
+				}
+				config, err := cluster.Authentication(claims)
+				if *asNode {
+					config, err = nodeAuthentication(sys, claims)
+				}
+				if err != nil {
+					return err
+				}
+				switch audience := strings.ToLower(claims.Audience); {
+				case strings.Contains(audience, invocation.AKSServerID):
+					sys.stderr.warn("the audience is AKS's: a token sent to this cluster is good at every AKS cluster in the tenant, and the reverse")
+				case strings.HasPrefix(audience, "https://management."):
+					sys.stderr.warn("the audience is Azure Resource Manager's: a token sent to this cluster carries the machine's Azure roles, and any that the machine sends elsewhere is good here")
+				}
+				return sys.print(config)
+			}
+		},
+	}
+}
+
+func nodeAuthentication(sys system, claims safetext.Claims) (string, error) {
+	config, machine, err := cluster.NodeAuthentication(claims)
+	if err != nil {
+		return "", err
+	}
+	sys.stderr.warn("whoever can enrol a machine in the resource group " + machine.ResourceGroup + " chooses a node's name, and gets that node's Secrets")
+	if cluster.CheckNodeName(machine.NodeName) != nil {
+		sys.stderr.warn("this machine cannot be a node: Kubernetes refuses its name in Azure, " + machine.NodeName)
+	} else {
+		sys.stderr.say("this machine's kubelet must register as " + machine.NodeName + ", its name in Azure")
+	}
+	return config, nil
+}
