@@ -45,6 +45,17 @@ func (l *Lab) StartCloud(options emulator.Options) *emulator.Emulator {
 // StartControlPlane starts an API server that, as on AKS, knows a token's bearer by its object ID.
 // It gets the issuer's keys from StartCloud.
 func (l *Lab) StartControlPlane() {
+	l.StartControlPlaneWith(fmt.Sprintf(`
+apiVersion: apiserver.config.k8s.io/v1
+kind: AuthenticationConfiguration
+jwt:
+- issuer: {url: %q, discoveryURL: "https://localhost/%s/.well-known/openid-configuration", audiences: [%s]}
+  claimMappings: {username: {claim: oid, prefix: ""}}
+`, emulator.IssuerURL, emulator.TenantID, AKSAudience))
+}
+
+// StartControlPlaneWith starts an API server with this AuthenticationConfiguration, in authentication.yaml.
+func (l *Lab) StartControlPlaneWith(authentication string) {
 	testhost.Write(l.T, "ca.key", string(testhost.Must(emulator.KeyPEM(l.CA.Key))(l)))
 	testhost.Write(l.T, "cluster.key", string(testhost.Must(emulator.KeyPEM(ClusterKey()))(l)))
 	for name, subject := range map[string]pkix.Name{
@@ -55,13 +66,7 @@ func (l *Lab) StartControlPlane() {
 		testhost.Write(l.T, name, string(emulator.CertificatePEM(certificate.Leaf)))
 	}
 	testhost.Write(l.T, "admin.conf", KubeconfigWith("{client-certificate: admin.crt, client-key: cluster.key}"))
-	testhost.Write(l.T, "authentication.yaml", fmt.Sprintf(`
-apiVersion: apiserver.config.k8s.io/v1
-kind: AuthenticationConfiguration
-jwt:
-- issuer: {url: %q, discoveryURL: "https://localhost/%s/.well-known/openid-configuration", audiences: [%s]}
-  claimMappings: {username: {claim: oid, prefix: ""}}
-`, emulator.IssuerURL, emulator.TenantID, AKSAudience))
+	testhost.Write(l.T, "authentication.yaml", authentication)
 	testhost.Write(l.T, "audit.yaml", `
 apiVersion: audit.k8s.io/v1
 kind: Policy
