@@ -65,7 +65,7 @@ func ParsePull(program string, args []string, getenv func(string) string) (*Pull
 // Resolve completes a Pull whose flags have been parsed, and returns any warnings.
 func (p *Pull) Resolve(getenv func(string) string) (warnings []string, err error) {
 	if p.binding != "" {
-		return nil, input.Errorf("--%s is not supported: identity bindings exist only on AKS's own nodes", safetext.FirstWord(p.binding)).WithFix("remove the --ib-* flags, or keep acr-credential-provider")
+		return nil, input.Errorf("--%s is not supported: arclogin does not use AKS identity bindings", safetext.FirstWord(p.binding)).WithFix("remove the --ib-* flags, or keep acr-credential-provider")
 	}
 	if !safetext.IsToken(p.Audience.Value) {
 		return nil, input.Errorf("--registry-audience is empty or has spaces in it").WithFix("leave it out for " + acr.DefaultAudience)
