@@ -37,7 +37,7 @@ lint:
 	for os in linux windows; do GOOS=$$os "$(ARCLOGIN_TOOLS)/lint/bin/golangci-lint" run || exit; done
 
 e2e:
-	@scripts/install-tools cluster kubelogin
+	@scripts/install-tools cluster kubelogin clients
 	$(TEST) -tags e2e -v -parallel 2 -timeout 20m ./e2e
 
 e2e-vm: dist
@@ -73,6 +73,7 @@ test-dist: dist
 bench: build
 	@scripts/install-tools kubelogin bench
 	$(BENCH) '$(SANDBOX) --fault stopped --' -bench Token -benchtime 1000x
+	$(BENCH) '$(SANDBOX) --fault stopped --' -bench Pull -benchtime 200x
 	$(BENCH) '$(SANDBOX) --fault stopped --' -bench LateAgent -benchtime 100x
 	$(BENCH) '$(SANDBOX) --fault stopped --' -bench SlowSource -benchtime 1x
 	$(BENCH) '$(SANDBOX) --host bare --' -bench NoSource -benchtime 1000x

@@ -27,8 +27,8 @@ func (l *lab) writeKubeconfig(flags ...string) {
 	l.Exec(append([]string{"arclogin", "kubeconfig", "--server", harness.APIServer, "--certificate-authority", "ca.crt", "--out", "node.conf"}, flags...)...)
 }
 
-// startRuntime starts containerd. Its sandbox image is local, so that it pulls nothing by itself.
-func (l *lab) startRuntime() {
+// startRuntime starts containerd. harness.SandboxImage is local, so with that it pulls nothing by itself.
+func (l *lab) startRuntime(sandboxImage string) {
 	testhost.Write(l.T, "certs.d/"+registryHost+"/ca.crt", l.Read("ca.crt"))
 	// Pods here use the host's network, but a node without a CNI config is never Ready.
 	testhost.Write(l.T, "cni/lab.conflist", `{"cniVersion": "0.3.1", "name": "lab", "plugins": [{"type": "loopback"}]}`)
@@ -43,7 +43,7 @@ containerd.snapshotter = "native"
 cni.conf_dir = "%[1]s/cni"
 cni.bin_dir = "%[1]s/cni"
 registry.config_path = "%[1]s/certs.d"
-`, labDir, harness.SandboxImage))
+`, labDir, sandboxImage))
 	l.Start("containerd", "containerd", "--config", "containerd.toml")
 	testhost.Write(l.T, "sandbox.tar", l.SandboxArchive())
 	l.AwaitOutput("done", "ctr", "--namespace=k8s.io", "images", "import", "--snapshotter=native", "sandbox.tar")

@@ -28,6 +28,7 @@ func TestOtherToolsStanzas(t *testing.T) {
 	}{
 		{line: "MSI", who: system},
 		{line: "get-token -l msi --server-id=aud/ -e azurecloud -t t --cache-dir /c --token-cache-dir /c --legacy --logtostderr --v=0", who: system},
+		{line: "MSI -e AzurePublic --subscription a -s b", who: system},
 		{line: "MSI --client-id $USER -v 4", who: user, says: "source: "},
 		{line: "-v=4 MSI --identity-resource-id $RESOURCE", who: user, says: "source: "},
 		{line: "MSI -v --pop-enabled --pop-claims u=/x", who: system, says: "bearer token"},
