@@ -85,7 +85,7 @@ func TestPrivatePauseImage(t *testing.T) {
 		l.Exec("skopeo", "copy", "--src-tls-verify=false", "--dest-tls-verify=false",
 			"docker://"+harness.RegistryAddress+"/pause", "docker://"+harness.RegistryAddress+"/pause:3.10")
 		l.StartControlPlane()
-		l.startRuntime(pause)
+		l.startRuntimeWith(pause)
 		l.grant("direct.yaml")
 		l.writeKubeconfig()
 		l.Start("kubelet", l.kubelet("cluster", append(l.providerFlags("cluster"), "--kubeconfig=node.conf")...)...)

@@ -18,7 +18,7 @@ import (
 func onNode(t *testing.T, options emulator.Options, body func(*lab)) {
 	isolated(t, withKubelet, func(t *testing.T) {
 		l := newLab(t, options)
-		l.startRuntime(harness.SandboxImage)
+		l.startRuntime()
 		l.StartControlPlane()
 		body(l)
 	})

@@ -27,8 +27,10 @@ func (l *lab) writeKubeconfig(flags ...string) {
 	l.Exec(append([]string{"arclogin", "kubeconfig", "--server", harness.APIServer, "--certificate-authority", "ca.crt", "--out", "node.conf"}, flags...)...)
 }
 
-// startRuntime starts containerd. harness.SandboxImage is local, so with that it pulls nothing by itself.
-func (l *lab) startRuntime(sandboxImage string) {
+// startRuntime starts containerd. Its sandbox image is local, so that it pulls nothing by itself.
+func (l *lab) startRuntime() { l.startRuntimeWith(harness.SandboxImage) }
+
+func (l *lab) startRuntimeWith(sandboxImage string) {
 	testhost.Write(l.T, "certs.d/"+registryHost+"/ca.crt", l.Read("ca.crt"))
 	// Pods here use the host's network, but a node without a CNI config is never Ready.
 	testhost.Write(l.T, "cni/lab.conflist", `{"cniVersion": "0.3.1", "name": "lab", "plugins": [{"type": "loopback"}]}`)
