@@ -76,6 +76,7 @@ bench: build
 	$(BENCH) '$(SANDBOX) --fault stopped --' -bench Pull -benchtime 200x
 	$(BENCH) '$(SANDBOX) --fault stopped --' -bench LateAgent -benchtime 100x
 	$(BENCH) '$(SANDBOX) --fault stopped --' -bench SlowSource -benchtime 1x
+	go test ./cmd/arclogin -run '^$$' -bench Conversion -benchtime 5x
 	$(BENCH) '$(SANDBOX) --host bare --' -bench NoSource -benchtime 1000x
 
 stress:

@@ -138,11 +138,6 @@ func (v variable) checkAPIVersion() error {
 // variables holds the assignments in force, by name.
 type variables map[string]variable
 
-func (vs variables) set(v variable) {
-	v.value = strings.TrimSpace(v.value)
-	vs[v.name] = v
-}
-
 // place is somewhere that variables are published.
 type place struct {
 	name string
@@ -154,18 +149,38 @@ func environment(name string, getenv func(string) string) place {
 	return place{name, func() (variables, error) {
 		found := variables{}
 		for _, key := range []string{identityEndpoint, imdsEndpoint, apiVersion, identityHeader, msiEndpoint} {
-			found.set(variable{name: key, value: getenv(key), where: name})
+			found[key] = variable{name: key, value: strings.TrimSpace(getenv(key)), where: name}
 		}
 		return found, nil
 	}}
 }
 
-func settingsFile(path string, parse func(text string, where func(line int) string) variables) place {
+func settingsFile(path string, parse func(text string) input.Variables) place {
 	return place{path, func() (variables, error) {
 		text, err := input.ReadText(path)
-		if err != nil {
-			return nil, err
-		}
-		return parse(text, func(line int) string { return fmt.Sprintf("%s:%d", path, line) }), nil
+		return inFile(path, parse(text)), err
 	}}
+}
+
+func inFile(path string, assignments input.Variables) variables {
+	found := variables{}
+	for name, v := range assignments {
+		found[name] = variable{name, v.Value, fmt.Sprintf("%s:%d", path, v.Line), v.Err}
+	}
+	return found
+}
+
+func parseShell(text string) input.Variables {
+	return input.ShellVariables(text, identityEndpoint, imdsEndpoint, apiVersion)
+}
+
+// parseSystemd reads a system.conf drop-in.
+func parseSystemd(text string) input.Variables {
+	found := input.Variables{}
+	input.SystemdSettings(text, func(key, value string, line int) {
+		if key == "DefaultEnvironment" {
+			found.AddSystemd(value, line)
+		}
+	})
+	return found
 }

@@ -36,6 +36,10 @@ var goodFiles = []struct{ file, text, want string }{
 	{shellFile, "set -a; A=`id -u`; IMDS_ENDPOINT=http://localhost:1", port1},
 	{shellFile, "SUFFIX=\nIMDS_ENDPOINT=http://localhost:1${SUFFIX}", port1},
 	{shellFile, "echo '; IMDS_ENDPOINT=a' # or; IMDS_ENDPOINT=b", ""},
+	{shellFile, `declare -x IMDS_ENDPOINT="http://localhost:1"`, port1},
+	{shellFile, "readonly IMDS_ENDPOINT=http://localhost:1", port1},
+	{shellFile, "[Service]\nEnvironment=\"A=b\" \"IMDS_ENDPOINT=http://localhost:1\"", port1},
+	{shellFile, `[ -n "$IMDS_ENDPOINT" ] || logger "${IMDS_ENDPOINT:-none}" # IMDS_ENDPOINT=a`, ""},
 	{shellFile, "#IMDS_ENDPOINT=http://localhost:1", ""},
 	{shellFile, "IMDS_ENDPOINT=http://localhost:1\nIMDS_ENDPOINT= # off", ""},
 	{shellFile, "MY_IMDS_ENDPOINT=http://localhost:1", ""},
@@ -70,6 +74,12 @@ func TestBadValuesNameFileAndLine(t *testing.T) {
 		{shellFile, "IMDS_ENDPOINT=http://localhost:${PORT:-1}", "other than ${NAME}"},
 		{shellFile, "IMDS_ENDPOINT=`hunter2`", "never run"},
 		{shellFile, "IMDS_ENDPOINT=http://localhost hunter2", "more text"},
+		{shellFile, "\nsetenv IMDS_ENDPOINT http://hunter2", "himds:2 is set in a form that is not read"},
+		{shellFile, "[ -e /x ] && IMDS_ENDPOINT=hunter2", "himds:1 is set in a form"},
+		{shellFile, "if true; then IMDS_API_VERSION=hunter2; fi", "himds:1 is set in a form"},
+		{shellFile, `$env:IDENTITY_ENDPOINT = "hunter2"`, "himds:1 is set in a form"},
+		{shellFile, ": ${IMDS_ENDPOINT:=hunter2}", "himds:1 is set in a form"},
+		{shellFile, "IMDS_ENDPOINT: http://hunter2", "himds:1 is set in a form"},
 		{shellFile, "IMDS_API_VERSION=hunter2", "himds:1 is not an API version"},
 		{shellFile, "A=xx\n" + strings.Repeat("A=$A$A\n", 100) + "IMDS_ENDPOINT=$A", "himds:102 refers to"},
 		{systemdFile, "[Manager]\n\nDefaultEnvironment=\"IMDS_ENDPOINT=http://localhost", "azcmagent.conf:3 has a quote"},
@@ -127,9 +137,8 @@ func FuzzSettings(f *testing.F) {
 		f.Add([]byte(c.text))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		where := func(int) string { return "file" }
 		text, _ := input.Text("file", data)
-		for _, found := range []variables{parseShell(text, where), parseSystemd(text, where)} {
+		for _, found := range []variables{inFile("file", parseShell(text)), inFile("file", parseSystemd(text))} {
 			var s Settings
 			if s.take("file", found) != nil || s.Endpoint == "" {
 				continue

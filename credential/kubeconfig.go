@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"encoding/json"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
 	k8sjson "k8s.io/apimachinery/pkg/util/json"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/safetext"
@@ -17,14 +17,16 @@ import (
 
 // Kubeconfig is a kubeconfig file with one context picked out.
 //
-// It uses clientcmd's types and not its loader, which would add over a millisecond
-// to the start of every run and drops the fields that it does not know.
+// It uses clientcmd's types and not its loader, which drops the fields that it does not know.
 type Kubeconfig struct {
 	// Cluster and User are the picked context's. Marshal includes changes to them.
+	// If another context shares the user, it keeps the old one, and this context gets its own.
 	Cluster *clientcmdv1.Cluster
 	User    *clientcmdv1.AuthInfo
 
 	config clientcmdv1.Config
+	// sharing is the picked context, if another has the same user. User is then a copy.
+	sharing *clientcmdv1.NamedContext
 	// original is the file as read, and decoded is the part of it that config held.
 	original, decoded json.RawMessage
 }
@@ -43,7 +45,7 @@ func NewKubeconfig(cluster clientcmdv1.Cluster) *Kubeconfig {
 }
 
 // ParseKubeconfig reads the file called name and picks a context: by default the current one.
-// If that context has no user, it is given one.
+// A file with one cluster and no context is given one, and so is a context with no user.
 func ParseKubeconfig(name string, data []byte, context string) (*Kubeconfig, error) {
 	original, err := input.ToJSON(name, data)
 	if err != nil {
@@ -55,11 +57,15 @@ func ParseKubeconfig(name string, data []byte, context string) (*Kubeconfig, err
 	if err := k8sjson.Unmarshal(original, &k.config); err != nil {
 		return nil, input.Errorf("%s has a value of the wrong kind%s", name, input.MismatchedField(err)).WithFix("quote names that look like numbers, and check that each *-data field is base64")
 	}
-	if kind := k.config.Kind; kind != "" && kind != "Config" || len(k.config.Contexts) == 0 {
+	if kind := k.config.Kind; kind != "" && kind != "Config" || len(k.config.Contexts) == 0 && len(k.config.Clusters) != 1 {
 		return nil, input.Errorf("%s is not a kubeconfig with a context", name).WithFix("check that it is the right file")
 	}
 	if k.decoded, err = json.Marshal(k.config); err != nil {
 		return nil, err
+	}
+	if c := &k.config; len(c.Contexts) == 0 {
+		c.Clusters[0].Name, c.CurrentContext = cmp.Or(c.Clusters[0].Name, "default"), cmp.Or(c.CurrentContext, "default")
+		c.Contexts = []clientcmdv1.NamedContext{{Name: c.CurrentContext, Context: clientcmdv1.Context{Cluster: c.Clusters[0].Name}}}
 	}
 	return k, k.pick(name, cmp.Or(context, k.config.CurrentContext))
 }
@@ -83,22 +89,50 @@ func (k *Kubeconfig) pick(file, contextName string) error {
 		}
 		return problem.WithFix("set current-context, or when converting give --context; it has: " + safetext.Excerpt(strings.Join(contexts, ", ")))
 	}
-	context := &c.Contexts[at].Context
+	picked := &c.Contexts[at]
+	context := &picked.Context
 	if at = slices.Index(clusters, context.Cluster); at < 0 {
 		return input.Errorf("%s has no cluster %q", file, context.Cluster).WithFix("add the cluster that its context names")
 	}
 	k.Cluster = &c.Clusters[at].Cluster
 
 	if context.AuthInfo == "" {
-		for context.AuthInfo = "node"; slices.Contains(users, context.AuthInfo); {
-			context.AuthInfo += "-1"
-		}
+		context.AuthInfo = k.unusedUserName("node")
 	}
 	if at = slices.Index(users, context.AuthInfo); at < 0 {
 		at, c.AuthInfos = len(users), append(c.AuthInfos, clientcmdv1.NamedAuthInfo{Name: context.AuthInfo})
 	}
 	k.User = &c.AuthInfos[at].AuthInfo
+	if slices.ContainsFunc(c.Contexts, func(e clientcmdv1.NamedContext) bool {
+		return e.Name != contextName && e.Context.AuthInfo == context.AuthInfo
+	}) {
+		k.sharing, k.User = picked, k.User.DeepCopy()
+	}
 	return nil
+}
+
+// unusedUserName also avoids a name that a context uses and another file may define.
+func (k *Kubeconfig) unusedUserName(name string) string {
+	taken := append(names(k.config.AuthInfos, func(e clientcmdv1.NamedAuthInfo) string { return e.Name }),
+		names(k.config.Contexts, func(e clientcmdv1.NamedContext) string { return e.Context.AuthInfo })...)
+	for slices.Contains(taken, name) {
+		name += "-1"
+	}
+	return name
+}
+
+// withUser returns the config in which a shared user, if it has changed, has become the picked context's own.
+func (k *Kubeconfig) withUser() clientcmdv1.Config {
+	c := k.config
+	if k.sharing == nil || slices.ContainsFunc(c.AuthInfos, func(e clientcmdv1.NamedAuthInfo) bool {
+		return e.Name == k.sharing.Context.AuthInfo && reflect.DeepEqual(e.AuthInfo, *k.User)
+	}) {
+		return c
+	}
+	own := clientcmdv1.NamedAuthInfo{Name: k.unusedUserName(k.sharing.Context.AuthInfo + "-" + k.sharing.Name), AuthInfo: *k.User}
+	c.AuthInfos, c.Contexts = append(slices.Clip(c.AuthInfos), own), slices.Clone(c.Contexts)
+	c.Contexts[slices.IndexFunc(c.Contexts, func(e clientcmdv1.NamedContext) bool { return e.Name == k.sharing.Name })].Context.AuthInfo = own.Name
+	return c
 }
 
 func names[Entry any](entries []Entry, name func(Entry) string) []string {
@@ -134,8 +168,14 @@ func (k *Kubeconfig) ResolvePaths(dir string) {
 	for i := range k.config.Clusters {
 		paths = append(paths, &k.config.Clusters[i].Cluster.CertificateAuthority)
 	}
+	var users []*clientcmdv1.AuthInfo
 	for i := range k.config.AuthInfos {
-		user := &k.config.AuthInfos[i].AuthInfo
+		users = append(users, &k.config.AuthInfos[i].AuthInfo)
+	}
+	if k.sharing != nil {
+		users = append(users, k.User)
+	}
+	for _, user := range users {
 		paths = append(paths, &user.ClientCertificate, &user.ClientKey, &user.TokenFile)
 		// A bare command is looked up in PATH.
 		if user.Exec != nil && strings.ContainsRune(user.Exec.Command, filepath.Separator) {
@@ -151,7 +191,7 @@ func (k *Kubeconfig) ResolvePaths(dir string) {
 
 // Marshal returns the file as YAML. Comments and the order of keys are not kept.
 func (k *Kubeconfig) Marshal() ([]byte, error) {
-	changed, err := json.Marshal(k.config)
+	changed, err := json.Marshal(k.withUser())
 	if err != nil {
 		return nil, err
 	}
@@ -159,10 +199,5 @@ func (k *Kubeconfig) Marshal() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// JSON input may hold escapes that the YAML library cannot read, so it is decoded here.
-	var tree map[string]any
-	if err := k8sjson.Unmarshal(merged, &tree); err != nil {
-		return nil, err
-	}
-	return yaml.Marshal(tree)
+	return input.ToYAML(merged)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"runtime"
 	"time"
@@ -19,36 +18,38 @@ func acrConfigCommand() command {
 		examples: `  sudo arclogin acr-config --out /etc/kubernetes/credential-providers.yaml
   arclogin acr-config --kubelet-version 1.29 --os windows`,
 		declare: func(set *pflag.FlagSet) action {
-			config := node.Provider{OS: "linux", Pull: invocation.NewPull()}
-			if runtime.GOOS == "windows" {
-				config.OS = "windows"
-			}
-			version := addKubeletVersionFlag(set)
-			set.StringVar(&config.OS, "os", config.OS, "the node's `OS`: linux or windows")
-			set.BoolVar(&config.PerPod, "per-pod", false, "pull with each pod's identity instead of the node's (kubelet 1.33 on)")
-			out := addOutFlag(set)
-			options := config.Pull.Options().AddTo(set)
+			provider := addProviderFlags(set)
+			set.StringVar(&provider.OS, "os", provider.OS, "the node's `OS`: linux or windows")
+			version, out := addKubeletVersionFlag(set), addOutFlag(set)
+			provider.Pull.Options().AddTo(set)
 
 			return func(ctx context.Context, sys system) (err error) {
-				if err := cmp.Or(sys.warnAbout(config.Pull.Resolve(sys.getenv)), sys.warnAbout(config.Pull.ForFile(options))); err != nil {
+				if err := sys.warnAbout(provider.Pull.Resolve(sys.getenv)); err != nil {
 					return err
 				}
-				if config.Pull.Timeout.Value >= time.Minute {
-					sys.stderr.warn("kubelet kills a provider after 60s, whatever its --timeout")
-				}
-				if config.Version, err = node.FindVersion(ctx, *version); err != nil {
+				if provider.Version, err = node.FindVersion(ctx, *version); err != nil {
 					return err
 				}
-				document, err := config.Marshal()
-				if err != nil {
-					return err
-				}
-				return sys.deliver(*out, document)
+				ctx, cancel := context.WithTimeout(ctx, time.Minute)
+				defer cancel()
+				provider.Notify = sys.stderr.say
+				return sys.deliver(provider.Write(ctx, *out))
 			}
 		},
 	}
 }
 
+func addProviderFlags(set *pflag.FlagSet) *node.Provider {
+	provider := &node.Provider{OS: "linux", Pull: invocation.NewPull()}
+	if runtime.GOOS == "windows" {
+		provider.OS = "windows"
+	}
+	set.BoolVar(&provider.PerPod, "per-pod", false, "pull with each pod's identity instead of the node's (kubelet 1.33 on)")
+	set.StringVar(&provider.Proxy, "https-proxy", "", "reach registries through the proxy at this `URL`")
+	set.StringVar(&provider.NoProxy, "no-proxy", "", "`hosts` to reach without the proxy, with commas between them")
+	return provider
+}
+
 func addKubeletVersionFlag(set *pflag.FlagSet) *string {
-	return set.String("kubelet-version", "", "kubelet's `version`, if not that of the kubelet on PATH")
+	return set.String("kubelet-version", "", "kubelet's `version`, if not that of the kubelet on this machine")
 }

@@ -59,7 +59,6 @@ func TestWhatTheBinaryLeavesOut(t *testing.T) {
 	for banned, why := range map[string]string{
 		module + "internal/emulator":        "it is not for nodes",
 		"testing":                           "it is not for nodes",
-		"k8s.io/client-go/rest":             "with clientcmd's loader it adds over a millisecond to every run",
 		"k8s.io/api/core/v1":                "typed clients would break the size budget",
 		"github.com/distribution/reference": "its regular expressions add a millisecond to every run",
 	} {

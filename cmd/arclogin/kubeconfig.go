@@ -1,11 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/spf13/pflag"
 
-	"github.com/arclogin/arclogin/credential"
+	"github.com/arclogin/arclogin/internal/cluster"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/node"
@@ -19,44 +20,41 @@ func kubeconfigCommand() command {
       --out /etc/kubernetes/bootstrap-kubelet.conf
   arclogin kubeconfig --from kubelet.conf --out kubelet.conf`,
 		declare: func(set *pflag.FlagSet) action {
-			stanza := node.Stanza{Token: invocation.NewToken()}
-			server := set.String("server", "", "the API server's `URL`")
-			ca := set.String("certificate-authority", "", "the cluster's CA `file`, to embed")
-			from := set.String("from", "", "convert this kubeconfig `file` instead")
-			contextName := set.String("context", "", "with --from, convert the context of this `name`, not the current one")
-			set.StringVar(&stanza.NodeName, "node-name", "", "act as the node of this `name`, confined by the Node authorizer")
-			set.StringVar(&stanza.Command, "command", "", "`path` of arclogin on the node, if not this program's")
+			k := addClusterFlags(set)
+			set.StringVar(&k.From, "from", "", "convert this kubeconfig `file` instead")
+			set.StringVar(&k.Context, "context", "", "with --from, convert the context of this `name`, not the current one")
+			set.StringVar(&k.NodeName, "node-name", "", "act as the node of this `name`, confined by the Node authorizer")
+			set.StringVar(&k.Command, "command", "", "`path` of arclogin on the node, if not this program's")
 			out := addOutFlag(set)
-			options := stanza.Token.Options().AddTo(set)
+			options := k.Token.Options().AddTo(set)
 
-			return func(ctx context.Context, sys system) (err error) {
-				if err := sys.warnAbout(options.ApplyVariables(sys.getenv)); err != nil {
+			return func(ctx context.Context, sys system) error {
+				if k.From == "" && (k.Server == "" || k.CAFile == "" || k.Context != "") || k.From != "" && k.Server+k.CAFile != "" {
+					return input.Errorf("kubeconfig either builds a file or converts one").WithFix("give --server URL --certificate-authority FILE, or else --from FILE [--context NAME]")
+				}
+				if err := cmp.Or(checkNodeName(set, k.NodeName), sys.warnAbout(options.ApplyVariables(sys.getenv))); err != nil {
 					return err
 				}
-				ctx, cancel := context.WithTimeout(ctx, stanza.Token.Timeout.Value)
+				ctx, cancel := context.WithTimeout(ctx, k.Token.Timeout.Value)
 				defer cancel()
-				var config *credential.Kubeconfig
-				switch {
-				case *from != "" && *server+*ca == "":
-					config, err = node.LoadKubeconfig(ctx, *from, *contextName, *out, sys.stderr.say)
-				case *from+*contextName == "" && *server != "" && *ca != "":
-					config, err = node.NewKubeconfig(ctx, *server, *ca)
-				default:
-					err = input.Errorf("kubeconfig either builds a file or converts one").WithFix("give --server URL --certificate-authority FILE, or else --from FILE [--context NAME]")
-				}
-				if err != nil {
-					return err
-				}
-				stanza.Client = sys.identityClient(stanza.Token.Identity)
-				if err := stanza.Apply(ctx, config); err != nil {
-					return err
-				}
-				document, err := config.Marshal()
-				if err != nil {
-					return err
-				}
-				return sys.deliver(*out, document)
+				k.Client = sys.identityClient(k.Token.Identity)
+				return sys.deliver(k.Write(ctx, *out))
 			}
 		},
 	}
+}
+
+func addClusterFlags(set *pflag.FlagSet) *node.Kubeconfig {
+	k := &node.Kubeconfig{Stanza: node.Stanza{Token: invocation.NewToken()}}
+	set.StringVar(&k.Server, "server", "", "the API server's `URL`")
+	set.StringVar(&k.CAFile, "certificate-authority", "", "the cluster's CA `file`, to embed")
+	return k
+}
+
+// checkNodeName also refuses an empty one, which is what an unset shell variable gives.
+func checkNodeName(set *pflag.FlagSet, name string) error {
+	if !set.Changed("node-name") {
+		return nil
+	}
+	return cluster.CheckNodeName(name)
 }

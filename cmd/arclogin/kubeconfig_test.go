@@ -63,7 +63,7 @@ func convert(t *testing.T, original []byte, env []string, flags ...string) (conv
 		t.Fatalf("exit code %d: %s", code, stderr)
 	}
 	converted = testhost.Must(os.ReadFile(path))(t)
-	if _, again, _ := offline(t, env, args...); again != "" || !bytes.Equal(converted, testhost.Must(os.ReadFile(path))(t)) {
+	if _, again, _ := offline(t, env, args...); again != "arclogin: "+path+" is unchanged\n" || !bytes.Equal(converted, testhost.Must(os.ReadFile(path))(t)) {
 		t.Errorf("a second run changed the file, or said %q", again)
 	}
 	return converted, stderr
@@ -96,9 +96,13 @@ func TestConversionCarriesTheStanzaOver(t *testing.T) {
 	const pinned = " | IDENTITY_ENDPOINT IMDS_ENDPOINT"
 	for _, c := range []struct{ name, user, flags, want, says string }{
 		{name: "kubelogin msi", user: `exec: {command: kubelogin, args: [get-token, -l, msi, --server-id=aud/, --client-id, id, -v, "4", --legacy], env: [{name: HTTPS_PROXY, value: p}]}`,
-			want: "aud --source arc --client-id id | HTTPS_PROXY IDENTITY_ENDPOINT IMDS_ENDPOINT"},
+			want: "aud --source arc --client-id id | HTTPS_PROXY IDENTITY_ENDPOINT IMDS_ENDPOINT", says: "dropped from the old stanza: --verbose, --legacy\n"},
+		{name: "Flex Node's certificate", user: `exec: {command: aks-flex-node, args: [token, kubelogin, --server-id, aud, --client-certificate-file, /c.pem], env: [{name: AAD_LOGIN_METHOD, value: spn}]}`,
+			want: "aud --login spn --client-certificate /c.pem | "},
+		{name: "the bootstrap client's audience", user: `exec: {command: /opt/client, args: [bootstrap, --aad-resource=aud, --next-proto, emulated-secret], env: [{name: AZURE_TENANT_ID, value: t}]}`,
+			want: "aud --source arc" + pinned, says: "dropped from the old stanza: argument 1, --next-proto, AZURE_TENANT_ID\n"},
 		{name: "kubelogin lets a variable win", user: `exec: {command: kubelogin, args: [get-token, -l, msi, --server-id, aud, --client-id, flag], env: [{name: AZURE_CLIENT_ID, value: variable}]}`,
-			want: "aud --source arc --client-id variable" + pinned},
+			want: "aud --source arc --client-id variable" + pinned, says: "dropped from the old stanza: --client-id\n"},
 		{name: "system-assigned stays so", user: `exec: {command: kubelogin, args: [get-token, -l, msi, --server-id, aud]}`,
 			want: "aud --source arc" + pinned},
 		{name: "a flag beats the old stanza", user: `exec: {command: kubelogin, args: [get-token, -l, msi, --server-id, aud, --client-id, id]}`,
@@ -131,7 +135,7 @@ func TestConversionCarriesTheStanzaOver(t *testing.T) {
 			flags: "--source vm", want: "aud --source vm | ", says: "replaced the old login"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			original := "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\nclusters: [{name: c}]\nusers: [{name: u, user: {" + c.user + "}}]"
+			original := "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\nclusters: [{name: c, cluster: {server: 'https://c'}}]\nusers: [{name: u, user: {" + c.user + "}}]"
 			var shell []string
 			if c.flags == "" { // the old stanza alone decides, whatever is in the operator's shell
 				shell = []string{"AZURE_CLIENT_ID=from-the-shell", "AZURE_CLIENT_SECRET=from-the-shell"}

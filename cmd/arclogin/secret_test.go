@@ -47,7 +47,7 @@ func TestASlipNeverPrintsASecret(t *testing.T) {
 		case "value":
 			args = append(args, before, slip)
 		case "joined":
-			args = append(args, before+"="+slip)
+			args = append(args, strings.TrimPrefix(before+"="+slip, "="))
 		case "split":
 			args = append(args, before, flag, "x"+secret)
 		case "first":
@@ -56,7 +56,7 @@ func TestASlipNeverPrintsASecret(t *testing.T) {
 			env = []string{pick("name", "AZURE_CLIENT_ID", "AZURE_CLIENT_CERTIFICATE_PATH", "AZURE_FEDERATED_TOKEN_FILE", "AAD_LOGIN_METHOD", "ARCLOGIN_SOURCE", "AZURE_AUTHORITY_HOST") + "=" + slip}
 		}
 		args = slices.DeleteFunc(args, func(arg string) bool { return arg == "" })
-		if stdout, stderr, _ := inProcess(t, env, refuse, args...); strings.Contains(strings.ToLower(stderr+stdout), mark) {
+		if stdout, stderr, _ := inProcess(t, append(env, "AZURE_CLI_TIMEOUT=5ms"), refuse, args...); strings.Contains(strings.ToLower(stderr+stdout), mark) {
 			r.Fatalf("%q with %q:\n%s%s", args, env, stderr, stdout)
 		}
 	})

@@ -42,6 +42,7 @@ func TestOtherToolsStanzas(t *testing.T) {
 		{line: "AZURE_SDK_GO_LOGGING=all SPN --client-secret $SECRET -v", who: app, says: "POST https://login.microsoftonline.com/"},
 		{line: "AAD_SERVICE_PRINCIPAL_CLIENT_SECRET=$SECRET SPN -v -e AzureUSGovernment", who: app, says: "POST https://login.microsoftonline.us/"},
 		{line: "SPN --client-certificate $DIR/client.pem -v -e AzureChinaCloud", who: app, says: "POST https://login.chinacloudapi.cn/"},
+		{line: "SPN --client-certificate-file $DIR/client.pem", who: app},
 		{line: "AZURE_CLIENT_CERTIFICATE_PASSWORD=$SECRET SPN --client-certificate $DIR/client.pfx", who: app},
 		{line: "AZURE_CLIENT_CERTIFICATE_PATH=$DIR/legacy.pfx SPN --client-certificate-password $SECRET", who: app},
 		{line: "SPN --client-secret $SECRET --authority-host https://login.private.example/ --disable-instance-discovery -v", who: app, says: "POST https://login.private.example/"},

@@ -13,7 +13,6 @@ import (
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/invocation"
-	"github.com/arclogin/arclogin/internal/node"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -62,15 +61,15 @@ func printJSON[Document any](sys system, document Document) error {
 }
 
 func addOutFlag(set *pflag.FlagSet) *string {
-	return set.String("out", "", "write this `file`, atomically and with mode 0600, instead of stdout")
+	return set.String("out", "", "write this `file`, atomically and with mode 0600, instead of stdout; what it would lose is kept in FILE.bak")
 }
 
-// deliver writes a document to the file that --out names, or else prints it.
-func (sys system) deliver(out string, document []byte) error {
-	if out != "" {
-		return node.Write(out, document)
+// deliver prints what a command did not write to a file.
+func (sys system) deliver(stdout []byte, err error) error {
+	if err != nil || stdout == nil {
+		return err
 	}
-	return sys.print(string(document))
+	return sys.print(string(stdout))
 }
 
 func (sys system) colour() bool {

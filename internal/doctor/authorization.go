@@ -9,7 +9,7 @@ import (
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/cluster"
 )
 
 const grantsTakeTime = "a new grant can take minutes to work, which --wait sits out"
@@ -72,7 +72,7 @@ func (r *reviewer) ways(ctx context.Context, user *clientcmdv1.AuthInfo) Check {
 		r.who.impersonate = http.Header{"Impersonate-User": {user.Impersonate}, "Impersonate-Group": user.ImpersonateGroups}
 	}
 
-	nodeName, _ := strings.CutPrefix(user.Impersonate, node.NamePrefix)
+	nodeName, _ := strings.CutPrefix(user.Impersonate, cluster.NodePrefix)
 	if r.may(ctx, action{Verb: "create", Resource: "nodes"}) && r.may(ctx, action{Verb: "patch", Resource: "nodes", Subresource: "status", Name: nodeName}) {
 		return passed(r.who.name + " may join directly, with this file as kubelet's --kubeconfig")
 	}
@@ -93,7 +93,7 @@ func (r *reviewer) ways(ctx context.Context, user *clientcmdv1.AuthInfo) Check {
 }
 
 func (r *reviewer) lacksImpersonation(user *clientcmdv1.AuthInfo) Check {
-	role := objectName("arclogin-node", strings.TrimPrefix(user.Impersonate, node.NamePrefix))
+	role := objectName("arclogin-node", strings.TrimPrefix(user.Impersonate, cluster.NodePrefix))
 	create := command("kubectl", "create", "clusterrole", role, "--verb=impersonate", "--resource=users,groups", "--resource-name="+user.Impersonate)
 	for _, group := range user.ImpersonateGroups {
 		create = append(create, command("--resource-name="+group)...)

@@ -2,8 +2,12 @@ package input
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
+
+	k8sjson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/yaml"
 )
 
 // Overlay applies to original the changes that turn before into after. With before and
@@ -40,4 +44,15 @@ func Overlay(original, before, after json.RawMessage) (json.RawMessage, error) {
 func decodeAll[T any](a, b, c json.RawMessage) (x, y, z T, ok bool) {
 	ok = json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && json.Unmarshal(c, &z) == nil
 	return x, y, z, ok
+}
+
+// ToYAML returns an object as YAML, with its keys sorted.
+func ToYAML[Object any](object Object) ([]byte, error) {
+	data, err := json.Marshal(object)
+	// JSON input may hold escapes that the YAML library cannot read, so it is decoded here.
+	var tree map[string]any
+	if err := cmp.Or(err, k8sjson.Unmarshal(data, &tree)); err != nil {
+		return nil, err
+	}
+	return yaml.Marshal(tree)
 }

@@ -16,21 +16,24 @@ import (
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
-// MaxSize bounds every file and stream that we read.
-const MaxSize = 1 << 20
+// MaxSize bounds every file and stream that we read, but for kubeconfigs: an admin's may hold hundreds of clusters.
+const (
+	MaxSize      = 1 << 20
+	MaxLargeSize = 8 << 20
+)
 
 // ReadStdin reads a request from a stream that its writer may never close.
 func ReadStdin(ctx context.Context, stdin io.Reader) ([]byte, error) {
-	return Await(ctx, "stdin", func() ([]byte, error) { return readAll("stdin", stdin) })
+	return Await(ctx, "stdin", func() ([]byte, error) { return readAll("stdin", stdin, MaxSize) })
 }
 
-func readAll(name string, r io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
+func readAll(name string, r io.Reader, limit int) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
 	if err != nil {
 		return nil, unreadable(name, err)
 	}
-	if len(data) > MaxSize {
-		return nil, Errorf("%s is larger than 1 MiB", safetext.Line(name)).WithFix("check that it is the right input, or make it smaller")
+	if len(data) > limit {
+		return nil, Errorf("%s is larger than %d MiB", safetext.Line(name), limit>>20).WithFix("check that it is the right input, or make it smaller")
 	}
 	return data, nil
 }
@@ -61,16 +64,19 @@ func Await[T any](ctx context.Context, name string, read func() (T, error)) (T, 
 
 // ReadFile reads a file that the user named. It may be a pipe.
 func ReadFile(ctx context.Context, path string) ([]byte, error) {
-	return Await(ctx, path, func() ([]byte, error) { return readFile(path) })
+	return Await(ctx, path, func() ([]byte, error) { return readFile(path, MaxSize) })
 }
 
-func readFile(path string) ([]byte, error) {
+// ReadLarge reads a kubeconfig.
+func ReadLarge(path string) ([]byte, error) { return readFile(path, MaxLargeSize) }
+
+func readFile(path string, limit int) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, unreadable(path, err)
 	}
 	defer file.Close()
-	return readAll(path, file)
+	return readAll(path, file, limit)
 }
 
 // ReadRegularFile reads a file that we went looking for, where a pipe would hang the run.
@@ -81,7 +87,7 @@ func ReadRegularFile(path string) ([]byte, error) {
 		return nil, unreadable(path, err)
 	}
 	if info.Mode().IsRegular() {
-		return readFile(path)
+		return readFile(path, MaxSize)
 	}
 	if SameFile(path, os.DevNull) {
 		return nil, nil

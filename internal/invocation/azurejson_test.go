@@ -45,7 +45,7 @@ var badConfigs = map[string]string{
 	"aadClientId: hunter2\nAADClientID: other":              "azure.json:2 has a bad value for aadClientId",
 	"hunter2":                            "does not hold keys and values",
 	"":                                   "is empty",
-	`{"a":` + strings.Repeat("[", 20000): "is neither",
+	`{"a":` + strings.Repeat("[", 20000): "is nested more than 100 deep",
 }
 
 func TestAzureConfigErrorsGiveTheLineAndNotTheContent(t *testing.T) {

@@ -39,7 +39,7 @@ func (l *Login) applicationOptions() Options {
 		textOption(option{name: "authority-host", variables: []string{"AZURE_AUTHORITY_HOST"}}, &l.Authority),
 		toggleOption(option{name: "disable-instance-discovery"}, &l.NoInstanceDiscovery),
 		textOption(option{name: "federated-token-file", kind: path, variables: []string{"AZURE_FEDERATED_TOKEN_FILE"}}, &l.TokenFile),
-		textOption(option{name: "client-certificate", kind: path, variables: []string{"AZURE_CLIENT_CERTIFICATE_PATH", "AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE"}}, &l.Certificate),
+		textOption(option{name: "client-certificate", aliases: []string{"client-certificate-file"}, kind: path, variables: []string{"AZURE_CLIENT_CERTIFICATE_PATH", "AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE"}}, &l.Certificate),
 		textOption(option{name: "client-certificate-password", kind: secret, variables: []string{"AZURE_CLIENT_CERTIFICATE_PASSWORD", "AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE_PASSWORD"}}, &l.CertificatePassword),
 		textOption(option{name: "client-secret", kind: secret, variables: []string{"AZURE_CLIENT_SECRET", "AAD_SERVICE_PRINCIPAL_CLIENT_SECRET"}}, &l.Secret),
 	}

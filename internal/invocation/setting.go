@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/google/uuid"
 	"github.com/spf13/pflag"
 
 	"github.com/arclogin/arclogin/internal/input"
@@ -41,7 +42,7 @@ type Setting[T comparable] struct {
 // option joins a flag and its variables to a Setting. One without usage is hidden.
 type option struct {
 	name, shorthand, usage, fallback string
-	variables                        []string
+	variables, aliases               []string
 	kind                             kind
 
 	origin *Origin
@@ -111,6 +112,9 @@ func (options Options) AddTo(set *pflag.FlagSet) Options {
 		}
 		if o.kind == toggle {
 			flag.NoOptDefVal = "true"
+		}
+		for _, alias := range o.aliases {
+			set.VarPF(o, alias, "", "").Hidden = true
 		}
 	}
 	return options
@@ -186,7 +190,7 @@ func textOption(o option, s *Setting[string]) *option {
 			items := strings.Split(strings.ToLower(strings.ReplaceAll(*value+","+text, " ", "")), ",")
 			text = strings.Join(slices.DeleteFunc(items, func(item string) bool { return item == "" }), ",")
 		case word:
-			text = strings.TrimSpace(text)
+			text = trimID(text)
 		}
 		*value = text
 		return nil
@@ -205,3 +209,11 @@ func toggleOption(o option, s *Setting[bool]) *option {
 
 // ignored is an option that is accepted and has no effect.
 func ignored(o option) *option { return textOption(o, new(Setting[string])) }
+
+// trimID also takes off the braces in which Windows shows a GUID.
+func trimID(text string) string {
+	if text = strings.TrimSpace(text); strings.HasPrefix(text, "{") && uuid.Validate(text) == nil {
+		return text[1 : len(text)-1]
+	}
+	return text
+}

@@ -3,9 +3,12 @@ package invocation
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/spf13/pflag"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/identity"
@@ -21,32 +24,40 @@ type Stanza struct {
 	// Unsupported is set if the login has an option that we lack.
 	Unsupported error
 	Warnings    []string
+	// given names the flags, and any other arguments by their place. It never holds a value.
+	given []string
 }
 
-// ParseStanza reads an exec stanza as a run of get-token, skipping the arguments that it does not know.
+// ParseStanza reads an exec stanza as a run of get-token. A script's arguments may be anything,
+// but a mistake in a known tool's would silently change the identity, and is an error.
 func ParseStanza(exec *clientcmdv1.ExecConfig) (Stanza, error) {
 	program := input.Program(exec.Command)
 	name, args := Command("", exec.Args)
 	s := Stanza{Token: NewToken(), Opaque: program != "arclogin" && program != "kubelogin" && name != "get-token"}
-	set := NewFlagSet("get-token")
-	set.ParseErrorsAllowlist.UnknownFlags = true
-	options := s.AllOptions().AddTo(set)
+	set, options := NewFlagSet("get-token"), s.AllOptions()
+	options.named("server-id").aliases = []string{"aad-resource"} // AKS's secure TLS bootstrap client
+	options.AddTo(set)
 
-	// A wrapper such as env or sudo is followed by a known command line.
-	if at := slices.Index(exec.Args, "get-token"); s.Opaque && at < 0 {
-		// In a script, a short flag or a common word could mean anything, and nothing is an error.
-		_ = Parse(set, slices.DeleteFunc(slices.Clone(exec.Args), func(arg string) bool {
-			name, _, _ := strings.Cut(arg, "=")
-			return len(name) > 1 && name[0] == '-' && name[1] != '-' || slices.Contains([]string{"--source", "--timeout", "--environment"}, name)
-		}), len(exec.Args))
-	} else {
-		if s.Opaque {
-			args = exec.Args[at+1:]
-		}
-		if err := Parse(set, args, len(args)); err != nil {
-			return s, input.Errorf("the arguments of the exec stanza cannot be read: %w", err).WithFix("correct them")
-		}
+	// A known command line may follow flags, or a wrapper such as env or sudo.
+	at := slices.Index(exec.Args, "get-token")
+	switch {
+	case s.Opaque && at < 0:
+		args = s.knownToScript(set, exec.Args)
+	case s.Opaque:
+		args = exec.Args[at+1:]
+	case name != "get-token" && at >= 0:
+		args = slices.Delete(slices.Clone(exec.Args), at, at+1)
+	case name != "get-token":
+		args = exec.Args
 	}
+	if err := Parse(set, args, 0); err != nil {
+		return s, input.Errorf("the exec stanza cannot be read: %w", err).WithFix("correct its args, with each flag and each value as an item of its own")
+	}
+	set.Visit(func(flag *pflag.Flag) {
+		if o, ok := flag.Value.(*option); ok {
+			s.given = append(s.given, "--"+o.name)
+		}
+	})
 
 	getenv := s.Login.visible(Env(exec.Env).Get)
 	// An empty client ID keeps out the one in kubelet's own environment.
@@ -76,6 +87,35 @@ func ParseStanza(exec *clientcmdv1.ExecConfig) (Stanza, error) {
 	return s, nil
 }
 
+// knownToScript keeps the long flags that could hardly mean anything else, with their values.
+func (s *Stanza) knownToScript(set *pflag.FlagSet, args []string) (known []string) {
+	for i := 0; i < len(args); i++ {
+		name, _, joined := strings.Cut(args[i], "=")
+		flag, end := set.Lookup(strings.TrimPrefix(name, "--")), i+1
+		if !joined && strings.HasPrefix(name, "--") && end < len(args) && !strings.HasPrefix(args[end], "--") && (flag == nil || flag.NoOptDefVal == "") {
+			end++
+		}
+		switch {
+		case !strings.HasPrefix(name, "--"):
+			s.given = append(s.given, fmt.Sprint("argument ", i+1))
+		case flag == nil && set.Lookup(safetext.FirstWord(name[2:])) == nil, slices.Contains([]string{"--source", "--timeout", "--environment", "--output"}, name),
+			flag != nil && flag.NoOptDefVal == "" && !joined && end == i+1:
+			s.given = append(s.given, "--"+safetext.FirstWord(name[2:]))
+		default:
+			known = append(known, args[i:end]...)
+		}
+		i = end - 1
+	}
+	return known
+}
+
+// IsPlain reports whether the stanza has only the flags that arclogin writes for a managed identity.
+func (s Stanza) IsPlain() bool {
+	return !slices.ContainsFunc(s.given, func(flag string) bool {
+		return !slices.ContainsFunc(s.Options(), func(o *option) bool { return "--"+o.name == flag })
+	})
+}
+
 // Inherit takes from user's old login whatever t's flags leave open, and returns the old
 // variables that are not about the identity. notify hears of each change that might surprise.
 func (t *Token) Inherit(user *clientcmdv1.AuthInfo, notify func(string)) (env Env, err error) {
@@ -90,7 +130,7 @@ func (t *Token) Inherit(user *clientcmdv1.AuthInfo, notify func(string)) (env En
 		return nil, err
 	}
 
-	carried := append(old.Options(), old.AllOptions().named("disable-environment-override"))
+	carried := append(slices.DeleteFunc(old.Options(), func(o *option) bool { return o.name == "verbose" }), old.AllOptions().named("disable-environment-override"))
 	switch {
 	case old.Login.isPersonal():
 		notify("replaced the " + safetext.FirstWord(old.Login.method()) + " login with this machine's managed identity")
@@ -112,14 +152,28 @@ func (t *Token) Inherit(user *clientcmdv1.AuthInfo, notify func(string)) (env En
 		carried = append(carried, old.Login.applicationOptions()...)
 	}
 
-	ours := t.AllOptions()
+	ours, dropped := t.AllOptions(), old.given
+	env = user.Exec.Env
+	for _, o := range ours {
+		dropped = append(dropped, slices.DeleteFunc(slices.Clone(o.variables), func(name string) bool { return env.Get(name) == "" })...)
+		env = env.Without(o.variables...)
+	}
+	if old.Login.method() == managed { // the default needs no flag
+		dropped = slices.DeleteFunc(dropped, func(name string) bool { return name == old.Login.Method.Origin.Name })
+	}
 	for _, o := range carried {
 		// To name no identity is to choose the system-assigned one, whatever is in the shell.
 		if o.origin.Layer != Default && o.text() != "" || o.name == "client-id" {
 			if _, err := ours.named(o.name).offer(o.text(), Origin{File, o.origin.Name}); err != nil {
 				return nil, err
 			}
+			dropped = slices.DeleteFunc(dropped, func(name string) bool {
+				return name == o.origin.Name && o.text() != "" || name == "--"+o.name && (o.origin.Layer != Flag || !slices.Contains(o.variables, o.origin.Name))
+			})
 		}
+	}
+	if len(dropped) > 0 {
+		notify("dropped from the old stanza: " + strings.Join(dropped, ", "))
 	}
 	if old.Opaque && t.ServerID.Origin.Layer == Default {
 		notify("the old stanza names no audience, so AKS's is used; if its command chose another, give --server-id")
@@ -127,24 +181,41 @@ func (t *Token) Inherit(user *clientcmdv1.AuthInfo, notify func(string)) (env En
 	if old.Opaque && t.Selector.Value == (identity.Selector{}) && t.Selector.Origin.Layer != Flag {
 		notify("the old stanza names no identity, so the system-assigned one is used; if its command chose another, give --client-id")
 	}
-	env = user.Exec.Env
-	for _, o := range ours {
-		env = env.Without(o.variables...)
-	}
 	return env, nil
 }
 
 // ForFile readies id, and the other options, to be written into a file.
-// It names each value that came from a variable: in an image build, it may well be the builder's.
+// It refuses what would fail at the next boot, and names each value that came from a variable: in an image build, it may well be the builder's.
 func (id *Identity) ForFile(options Options) (warnings []string, err error) {
 	if id.Verbose = (Setting[bool]{}); id.Source.Value == identity.Arc {
 		id.VMEndpoint = Setting[string]{}
 	}
 	for _, o := range options {
+		if scheme := map[string]string{"vm-endpoint": "http", "authority-host": "https"}[o.name]; scheme != "" && o.text() != "" {
+			err = cmp.Or(err, CheckURL(o.origin.Name, o.text(), scheme))
+		}
 		if o.origin.Layer == Variable && o.text() != o.fallback {
 			what := strings.NewReplacer("-id", " ID", "-", " ", "vm", "VM").Replace(o.name)
 			warnings = append(warnings, fmt.Sprintf("the %s %s from %s goes into the file; give --%s= to leave it out", what, o.text(), o.origin.Name, o.name))
 		}
 	}
-	return warnings, id.Check()
+	return warnings, cmp.Or(err, id.Check())
+}
+
+// CheckURL refuses a URL that no connection could be made to. It does not repeat the URL, which may hold a password.
+func CheckURL(name, text, scheme string) error {
+	u, err := url.Parse(text)
+	problem := ""
+	switch {
+	case strings.Count(text, "://") > 1:
+		problem = "has two schemes"
+	case err != nil || u.Scheme != scheme || u.Hostname() == "" || u.User != nil || strings.ContainsAny(text, " ?#"):
+		problem = "is not an " + scheme + ":// URL"
+	default:
+		if port, err := strconv.ParseUint(cmp.Or(u.Port(), "1"), 10, 16); err == nil && port > 0 {
+			return nil
+		}
+		problem = "has an impossible port"
+	}
+	return input.Errorf("%s %s", name, problem).WithFix("give it as " + scheme + "://HOST[:PORT]")
 }

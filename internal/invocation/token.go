@@ -29,7 +29,7 @@ type Identity struct {
 func (id *Identity) Options() Options {
 	selector := func(o option, field func(*identity.Selector) *string) *option {
 		return bind(o, &id.Selector, func(s *identity.Selector, text string) error {
-			*field(s) = strings.TrimSpace(text)
+			*field(s) = trimID(text)
 			return nil
 		}, func(s identity.Selector) string { return *field(&s) })
 	}
@@ -106,7 +106,7 @@ func NewToken() *Token {
 func (t *Token) Options() Options {
 	return append(Options{bind(option{name: "server-id", fallback: AKSServerID, usage: "audience `ID` of the cluster token"}, &t.ServerID,
 		func(audience *string, text string) error {
-			if *audience = strings.TrimRight(strings.TrimSuffix(strings.TrimSpace(text), "/.default"), "/"); !safetext.IsToken(*audience) {
+			if *audience = strings.TrimRight(strings.TrimSuffix(trimID(text), "/.default"), "/"); !safetext.IsToken(*audience) {
 				return errors.New("is empty or has spaces in it")
 			}
 			return nil

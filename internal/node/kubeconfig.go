@@ -1,89 +1,152 @@
 package node
 
 import (
+	"bytes"
+	"cmp"
 	"context"
-	"crypto/x509"
-	"encoding/pem"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/credential"
 	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
-// NewKubeconfig returns a kubeconfig for server with the CA in caFile embedded.
-func NewKubeconfig(ctx context.Context, server, caFile string) (*credential.Kubeconfig, error) {
-	// Without TLS, client-go does not run the plugin at all.
-	if u, err := url.Parse(server); err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil {
-		return nil, input.Errorf("--server is not an https:// URL").WithFix("give the API server as https://HOST[:PORT]")
-	}
-	data, err := input.ReadFile(ctx, caFile)
-	if err != nil {
-		return nil, err
-	}
-	bundle := certificatesIn(data)
-	if bundle == nil {
-		return nil, input.Errorf("%s holds no certificate, or a damaged one", safetext.Line(caFile)).WithFix("give the cluster's CA as PEM or DER; certificate-authority-data must be decoded with 'base64 -d'")
-	}
-	return credential.NewKubeconfig(clientcmdv1.Cluster{Server: server, CertificateAuthorityData: bundle}), nil
+// Kubeconfig describes a kubeconfig to write: a new one for Server, or else From converted.
+type Kubeconfig struct {
+	Server, CAFile string
+	From, Context  string
+	Stanza
 }
 
-// certificatesIn returns the certificates as PEM, and never a key that lies beside them.
-func certificatesIn(data []byte) (bundle []byte) {
-	const kind = "CERTIFICATE"
-	if _, err := x509.ParseCertificate(data); err == nil {
-		return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data})
-	}
-	text, _ := input.Text("", data)
-	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type != kind {
-			continue
+// Write writes the kubeconfig to out, or if that is stdout returns it.
+func (k Kubeconfig) Write(ctx context.Context, out string) (stdout []byte, err error) {
+	build := sync.OnceValues(func() ([]byte, error) {
+		config, err := k.open(ctx, out)
+		if err != nil {
+			return nil, err
 		}
-		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
-			return nil
+		return k.marshal(ctx, config)
+	})
+	// A file that is converted in place is read under the lock. Other input is checked before anything is touched.
+	if k.From == "" || resolved(k.From) != resolved(out) {
+		if _, err := build(); err != nil {
+			return nil, err
 		}
-		bundle = append(bundle, pem.EncodeToMemory(block)...)
 	}
-	return bundle
+	return update(ctx, out, k.Client.Notify, func(old []byte) ([]byte, bool, error) {
+		content, err := build()
+		return content, err == nil && kubeconfigLoses(old, content, k.Context), err
+	})
 }
 
-// LoadKubeconfig reads the kubeconfig at path, to be written to destination. Unless that is
-// in the same directory, relative paths are made absolute so that they still resolve.
-func LoadKubeconfig(ctx context.Context, path, contextName, destination string, notify func(string)) (*credential.Kubeconfig, error) {
-	data, err := input.ReadFile(ctx, path)
+func (k Kubeconfig) open(ctx context.Context, out string) (*credential.Kubeconfig, error) {
+	if k.From == "" {
+		cluster, err := newCluster(ctx, k.Server, k.CAFile)
+		return credential.NewKubeconfig(cluster), err
+	}
+	data, err := input.Await(ctx, k.From, func() ([]byte, error) { return input.ReadLarge(k.From) })
 	if err != nil {
 		return nil, err
 	}
-	config, err := credential.ParseKubeconfig(path, data, contextName)
-	if err != nil {
+	if err := input.CheckUnambiguous(k.From, data); err != nil {
 		return nil, err
 	}
-	if input.HasShadowedParts(data) {
-		return nil, input.Errorf("%s has a second document or repeats a key, and rewriting it would lose one", safetext.Line(path)).
-			WithFix("merge the parts first; 'kubectl config view --flatten' merges the files in KUBECONFIG")
+	config, err := credential.ParseKubeconfig(k.From, data, k.Context)
+	if err != nil {
+		return nil, err
 	}
 	if strings.HasPrefix(config.Cluster.Server, "http://") {
-		notify("warning: the server is http://, and without TLS client-go never runs the plugin")
+		k.Client.Notify("warning: the server is http://, and without TLS client-go never runs the plugin")
 	}
-	text, _ := input.Text(path, data)
-	for line := range strings.Lines(text) {
-		if strings.HasPrefix(strings.TrimSpace(line), "#") {
-			notify("the comments in " + path + " are not carried over")
-			break
-		}
+	if same, _ := config.Marshal(); input.LosesComments(data, same) {
+		k.Client.Notify("the comments in " + k.From + " are not carried over")
 	}
-	dir, err := filepath.Abs(filepath.Dir(path))
-	if err != nil {
-		return nil, err
-	}
-	// A pipe has no directory to be relative to.
-	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && (destination == "" || !input.SameFile(dir, filepath.Dir(destination))) {
+	if dir := directoryOf(k.From); dir != "" && (IsStdout(out) || !input.SameFile(dir, filepath.Dir(out))) {
 		config.ResolvePaths(dir)
 	}
 	return config, nil
+}
+
+// directoryOf returns what a file's relative paths start from, or "" for stdin or a pipe.
+func directoryOf(path string) string {
+	dir, _ := filepath.Abs(filepath.Dir(path))
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || dir == "/dev" || filepath.Base(dir) == "fd" && (dir == "/dev/fd" || strings.HasPrefix(dir, "/proc/")) {
+		return ""
+	}
+	return dir
+}
+
+// marshal gives config's user the stanza, and returns a file that client-go accepts.
+func (k Kubeconfig) marshal(ctx context.Context, config *credential.Kubeconfig) ([]byte, error) {
+	if err := k.Apply(ctx, config); err != nil {
+		return nil, err
+	}
+	content, err := config.Marshal()
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := clientcmd.Load(content)
+	if err == nil {
+		name := cmp.Or(k.Context, loaded.CurrentContext)
+		// The files that it names need not exist yet, in an image build.
+		cluster := loaded.Clusters[loaded.Contexts[name].Cluster]
+		if cluster.CertificateAuthority != "" {
+			cluster.CertificateAuthority = os.DevNull
+		}
+		var connection *rest.Config
+		if connection, err = clientcmd.NewNonInteractiveClientConfig(*loaded, name, &clientcmd.ConfigOverrides{}, nil).ClientConfig(); err == nil && connection.Insecure {
+			_, err = rest.TLSConfigFor(connection)
+		}
+	}
+	if err != nil {
+		return nil, input.Errorf("client-go would reject the result: %s", ClientGoMessage(err)).WithFix("correct that in " + safetext.Path(k.From))
+	}
+	if server := config.Cluster.Server; k.From != "" && !strings.HasPrefix(server, "http://") {
+		err = invocation.CheckURL("the server in "+safetext.Path(k.From), "https://"+strings.TrimPrefix(server, "https://"), "https")
+	}
+	return content, err
+}
+
+// ClientGoMessage makes an error of client-go's safe to show: some quote whole entries, or a proxy's password.
+func ClientGoMessage(err error) string {
+	message := err.Error()
+	for _, quotesFrom := range []string{" in list", "'proxy-url'", " in '"} {
+		if at := strings.Index(message, quotesFrom); at >= 0 {
+			message = message[:at+len(quotesFrom)]
+		}
+	}
+	return safetext.Excerpt(strings.TrimSuffix(message, " in '"))
+}
+
+// kubeconfigLoses reports whether old has anything that content lacks, besides what arclogin writes.
+func kubeconfigLoses(old, content []byte, contextName string) bool {
+	if len(old) == 0 || bytes.Equal(old, content) {
+		return false
+	}
+	config, err := credential.ParseKubeconfig("", old, contextName)
+	if err != nil || input.CheckUnambiguous("", old) != nil || input.LosesComments(old, content) {
+		return true
+	}
+	if exec := config.User.Exec; isOurs(exec) {
+		// A file that is all ours is what NewKubeconfig would write again.
+		again := credential.NewKubeconfig(clientcmdv1.Cluster{Server: config.Cluster.Server, CertificateAuthorityData: config.Cluster.CertificateAuthorityData})
+		*again.User = clientcmdv1.AuthInfo{Exec: exec, Impersonate: config.User.Impersonate, ImpersonateGroups: config.User.ImpersonateGroups}
+		if written, _ := again.Marshal(); bytes.Equal(written, old) {
+			*config.Cluster, config.User.Impersonate, config.User.ImpersonateGroups = clientcmdv1.Cluster{}, "", nil
+		}
+		exec.Command, exec.Env = "", invocation.Env(exec.Env).Without(arcVariables...)
+		if stanza, err := invocation.ParseStanza(&clientcmdv1.ExecConfig{Command: "arclogin", Args: exec.Args}); err == nil && stanza.IsPlain() {
+			exec.Args = nil
+		}
+	}
+	foreign, err := config.Marshal()
+	return err != nil || !input.Contains(content, foreign)
 }

@@ -2,20 +2,29 @@ package node
 
 import (
 	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
 	"fmt"
+	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	k8sjson "k8s.io/apimachinery/pkg/util/json"
 	configv1 "k8s.io/kubelet/config/v1"
 	providerv1 "k8s.io/kubelet/pkg/apis/credentialprovider/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
 )
 
-const configKind = "CredentialProviderConfig"
+const (
+	configKind            = "CredentialProviderConfig"
+	defaultProviderConfig = "/etc/kubernetes/credential-providers.yaml"
+)
 
 // Provider describes the provider config for one kubelet.
 type Provider struct {
@@ -25,50 +34,138 @@ type Provider struct {
 	Pull *invocation.Pull
 	// PerPod has kubelet send each pod's service account token.
 	PerPod bool
+	// Proxy and NoProxy go into the provider's environment.
+	Proxy, NoProxy string
+	// Notify hears of what might surprise.
+	Notify func(string)
 }
 
-// Marshal returns the file, with comments on how to install it.
-// The older versions of the format are subsets of v1, so its types serve for all.
-func (c Provider) Marshal() ([]byte, error) {
-	if c.OS != "linux" && c.OS != "windows" {
-		return nil, input.Errorf("unknown operating system %q", c.OS).WithFix("give --os linux or --os windows")
-	}
-	registries, err := c.Pull.Registries()
+// Write puts arclogin's entry into the config at out, or if that is stdout returns a config.
+func (c Provider) Write(ctx context.Context, out string) (stdout []byte, err error) {
+	c.OS = strings.ToLower(strings.TrimSpace(c.OS))
+	entry, err := c.entry()
 	if err != nil {
 		return nil, err
 	}
-	version := c.Version.apiVersions()[0]
-	provider := configv1.CredentialProvider{
-		Name: "arclogin", APIVersion: providerv1.GroupName + "/" + version, Args: c.Pull.Args(), MatchImages: registries.Patterns(),
+	return update(ctx, out, c.Notify, func(old []byte) ([]byte, bool, error) { return c.merge(entry, old, c.comments()) })
+}
+
+// entry uses v1's types for every version: the older ones are subsets of it.
+func (c Provider) entry() (entry configv1.CredentialProvider, err error) {
+	if c.OS != "linux" && c.OS != "windows" {
+		return entry, input.Errorf("unknown operating system %q", c.OS).WithFix("give --os linux or --os windows")
+	}
+	warnings, errPull := c.Pull.ForFile(c.Pull.Options())
+	registries, errRegistries := c.Pull.Registries()
+	if err := cmp.Or(errPull, errRegistries); err != nil {
+		return entry, err
+	}
+	if c.Pull.Timeout.Value >= time.Minute {
+		warnings = append(warnings, "kubelet kills a provider after 60s, whatever its --timeout")
+	}
+	for _, warning := range warnings {
+		c.Notify("warning: " + warning)
+	}
+	entry = configv1.CredentialProvider{
+		Name: "arclogin", APIVersion: providerv1.GroupName + "/" + c.Version.apiVersions()[0], Args: c.Pull.Args(), MatchImages: registries.Patterns(),
 		// Required, though every answer states its own.
 		DefaultCacheDuration: &metav1.Duration{Duration: 10 * time.Minute},
 	}
 	if c.OS == "windows" && c.Version < addsExe {
-		provider.Name += ".exe"
+		entry.Name += ".exe"
+	}
+	if c.Proxy != "" {
+		proxy, err := url.Parse(c.Proxy)
+		if err != nil || !slices.Contains([]string{"http", "https", "socks5"}, proxy.Scheme) || invocation.CheckURL("", "http://"+proxy.Host+proxy.Path, "http") != nil {
+			return entry, input.Errorf("--https-proxy is not a proxy's URL").WithFix("give it as http://HOST:PORT")
+		}
+	}
+	for _, variable := range (invocation.Env{}).With("HTTPS_PROXY", c.Proxy).With("NO_PROXY", c.NoProxy) {
+		entry.Env = append(entry.Env, configv1.ExecEnvVar(variable))
 	}
 	if c.PerPod {
 		if c.Version < withTokenAttributes {
-			return nil, input.Errorf("kubelet %s cannot send service account tokens", c.Version).WithFix("--per-pod needs kubelet " + withTokenAttributes.String() + " or later")
+			return entry, input.Errorf("kubelet %s cannot send service account tokens", c.Version).WithFix("--per-pod needs kubelet " + withTokenAttributes.String() + " or later")
 		}
-		provider.TokenAttributes = &configv1.ServiceAccountTokenAttributes{
+		entry.TokenAttributes = &configv1.ServiceAccountTokenAttributes{
 			ServiceAccountTokenAudience: "api://AzureADTokenExchange", RequireServiceAccount: new(true),
 			RequiredServiceAccountAnnotationKeys: []string{acr.ClientIDAnnotation, acr.TenantIDAnnotation},
 		}
 		if c.Version >= withCacheType {
-			provider.TokenAttributes.CacheType = configv1.TokenServiceAccountTokenCacheType
+			entry.TokenAttributes.CacheType = configv1.TokenServiceAccountTokenCacheType
 		}
 	}
-	body, err := yaml.Marshal(configv1.CredentialProviderConfig{
-		TypeMeta:  metav1.TypeMeta{APIVersion: configv1.GroupName + "/" + version, Kind: configKind},
-		Providers: []configv1.CredentialProvider{provider},
-	})
-	// The type always writes this field, and a kubelet that lacks it refuses even an empty one.
-	body = bytes.Replace(body, []byte("\n    cacheType: \"\"\n"), []byte("\n"), 1)
-	return append([]byte(c.comments()), body...), err
+	return entry, nil
 }
 
+// providerFile keeps each entry as it was written, unknown fields and all.
+type providerFile struct {
+	metav1.TypeMeta
+	Providers []json.RawMessage `json:"providers"`
+}
+
+// merge returns old with entry in the place of arclogin's, or after the others.
+func (c Provider) merge(entry configv1.CredentialProvider, old []byte, comments string) (content []byte, loses bool, err error) {
+	ours, err := json.Marshal(entry)
+	if err != nil {
+		return nil, false, err
+	}
+	// The type always writes this field, and a kubelet that lacks it refuses even an empty one.
+	ours = bytes.Replace(ours, []byte(`"cacheType":"",`), nil, 1)
+
+	var file providerFile
+	var fields map[string]json.RawMessage
+	object, err := input.ToJSON("", old)
+	if err = cmp.Or(err, input.CheckUnambiguous("", old), k8sjson.Unmarshal(object, &file), json.Unmarshal(object, &fields)); err != nil || file.Kind != configKind {
+		file, loses = providerFile{}, true
+	}
+	loses = loses || len(fields) > 3
+	var entries []json.RawMessage
+	for _, raw := range file.Providers {
+		var other configv1.CredentialProvider
+		_ = json.Unmarshal(raw, &other) // a bad entry is kept as it is
+		if input.Program(other.Name) == "arclogin" {
+			loses, raw, ours = loses || isEdited(other, raw, entry), ours, nil
+		} else if overlaps(other, entry) {
+			c.Notify(fmt.Sprintf("warning: the provider %q matches some of the same images, so kubelet will run both", other.Name))
+		}
+		entries = append(entries, raw)
+	}
+	file = providerFile{
+		metav1.TypeMeta{APIVersion: configv1.GroupName + "/" + c.Version.apiVersions()[0], Kind: configKind},
+		slices.DeleteFunc(append(entries, ours), func(raw json.RawMessage) bool { return raw == nil }),
+	}
+	body, err := input.ToYAML(file)
+	content = append([]byte(comments), body...)
+	return content, loses || input.LosesComments(withoutOurComments(old), content), err
+}
+
+// isEdited reports whether arclogin's old entry has something that acr-config did not write, and entry lacks.
+func isEdited(old configv1.CredentialProvider, raw json.RawMessage, entry configv1.CredentialProvider) bool {
+	entry.Name, entry.APIVersion, entry.TokenAttributes = old.Name, old.APIVersion, old.TokenAttributes
+	if pull, err := invocation.ParsePull(old.Name, old.Args, invocation.Env{}.Get); err == nil && pull.AzureJSON == "" {
+		registries, _ := pull.Registries()
+		entry.Args, entry.MatchImages = pull.Args(), append(registries.Patterns(), entry.MatchImages...)
+	}
+	covered, err := json.Marshal(entry)
+	return err != nil || !input.Contains(covered, raw)
+}
+
+func overlaps(a, b configv1.CredentialProvider) bool {
+	return slices.ContainsFunc(a.MatchImages, func(image string) bool { return Matches(b, image) }) ||
+		slices.ContainsFunc(b.MatchImages, func(image string) bool { return Matches(a, image) })
+}
+
+func withoutOurComments(file []byte) []byte {
+	var c Provider
+	_, _ = fmt.Sscanf(string(file), "# Pulls from Azure Container Registry for kubelet 1.%d on %s", &c.Version, &c.OS)
+	c.OS, c.PerPod = strings.TrimSuffix(c.OS, "."), bytes.Contains(file, []byte("tokenAttributes"))
+	return bytes.TrimPrefix(file, []byte(c.comments()))
+}
+
+// comments say how to install the config.
 func (c Provider) comments() string {
-	file, dir, program := "/etc/kubernetes/credential-providers.yaml", "/usr/lib/arclogin/providers", "/arclogin"
+	file, dir, program := defaultProviderConfig, "/usr/lib/arclogin/providers", "/arclogin"
 	if c.OS == "windows" {
 		file, dir, program = `C:\k\credential-providers.yaml`, `C:\k\credential-providers`, `\arclogin.exe`
 	}

@@ -6,26 +6,23 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/credential"
 	"github.com/arclogin/arclogin/identity"
+	"github.com/arclogin/arclogin/internal/cluster"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
 )
 
-// Group and NamePrefix make a user one whom the Node authorizer confines.
-const (
-	Group      = "system:nodes"
-	NamePrefix = "system:node:"
-)
+var arcVariables = []string{"IDENTITY_ENDPOINT", "IMDS_ENDPOINT", "IMDS_API_VERSION"}
 
 // Stanza describes the exec stanza that makes a kubeconfig run arclogin.
 type Stanza struct {
-	// Command is the binary's path. The default is this program's.
+	// Command is the binary's path. The default is an earlier stanza's, if it is ours, or else this program's.
 	Command string
 	// NodeName, if set, is the node to impersonate.
 	NodeName string
@@ -37,10 +34,7 @@ type Stanza struct {
 
 // Apply replaces the credentials of config's user with the stanza.
 func (s Stanza) Apply(ctx context.Context, config *credential.Kubeconfig) error {
-	if s.NodeName != "" && len(validation.IsDNS1123Subdomain(s.NodeName)) > 0 {
-		return input.Errorf("%q is not a node name", s.NodeName).WithFix("give the name that kubelet registers: its host name in lower case, or its --hostname-override")
-	}
-	command, err := s.command()
+	command, err := s.command(config.User.Exec)
 	if err != nil {
 		return err
 	}
@@ -52,7 +46,7 @@ func (s Stanza) Apply(ctx context.Context, config *credential.Kubeconfig) error 
 	if err != nil {
 		return err
 	}
-	warnings, err := s.Token.ForFile(s.Token.Options())
+	warnings, err := s.Token.ForFile(s.Token.AllOptions())
 	if err != nil {
 		return err
 	}
@@ -61,31 +55,50 @@ func (s Stanza) Apply(ctx context.Context, config *credential.Kubeconfig) error 
 	}
 
 	if removed := config.RemoveOtherCredentials(); len(removed) > 0 {
-		notify("removed the user's " + strings.Join(removed, ", ") + ", which would have turned the plugin off")
+		notify("removed the user's " + strings.Join(removed, ", ") + " from this context, which would have turned the plugin off")
 	}
 	args, secrets := s.Token.Args()
 	config.User.Exec = &clientcmdv1.ExecConfig{
 		APIVersion: string(credential.ExecV1), InteractiveMode: clientcmdv1.NeverExecInteractiveMode, Command: command, Args: args, Env: append(env, secrets...),
 	}
 	if s.NodeName != "" {
-		config.User.Impersonate, config.User.ImpersonateGroups = NamePrefix+s.NodeName, []string{Group}
+		config.User.Impersonate, config.User.ImpersonateGroups = cluster.NodePrefix+s.NodeName, []string{cluster.NodeGroup}
 	}
 	return nil
 }
 
-func (s Stanza) command() (string, error) {
+func (s Stanza) command(old *clientcmdv1.ExecConfig) (string, error) {
 	switch {
+	case s.Command == "" && isOurs(old):
+		return old.Command, nil
 	case s.Command == "":
-		return os.Executable()
+		return Executable()
 	case input.IsAbs(s.Command), filepath.Base(s.Command) == s.Command:
 		return s.Command, nil
 	}
 	return filepath.Abs(s.Command) // client-go would start from the kubeconfig's directory
 }
 
+// isOurs also knows a stanza that was written with another --command: no other tool has --source.
+func isOurs(exec *clientcmdv1.ExecConfig) bool {
+	return exec != nil && (input.Program(exec.Command) == "arclogin" || slices.Index(exec.Args, "get-token") == 0 && slices.Contains(exec.Args, "--source"))
+}
+
+// Executable returns this program's path. The packages keep it in the provider directory, with a link in bin.
+func Executable() (string, error) {
+	self, err := os.Executable()
+	if link := filepath.Join(self, "../../../../bin/arclogin"); input.SameFile(self, link) {
+		return link, nil
+	}
+	return self, err
+}
+
 // pin settles the source now, and returns env with the Arc variables in it,
 // so that the stanza works at a cold boot, in a container and in a bare environment.
 func (s Stanza) pin(ctx context.Context, env invocation.Env) (invocation.Env, error) {
+	if s.Token.Source.Origin.Layer == invocation.Flag {
+		env = env.Without(arcVariables[:2]...) // --source asks for a fresh look
+	}
 	client, pinned := s.Client, env.Get
 	client.Getenv = func(name string) string {
 		if strings.HasSuffix(name, "_ENDPOINT") && pinned("IDENTITY_ENDPOINT")+pinned("IMDS_ENDPOINT") != "" {
@@ -98,7 +111,7 @@ func (s Stanza) pin(ctx context.Context, env invocation.Env) (invocation.Env, er
 		return nil, err
 	}
 	s.Token.Source.Value = source.Kind
-	env = env.Without("IDENTITY_ENDPOINT", "IMDS_ENDPOINT", "IMDS_API_VERSION")
+	env = env.Without(arcVariables...)
 	if endpoint, err := url.Parse(source.Endpoint); err == nil && source.Kind == identity.Arc {
 		env = env.With("IDENTITY_ENDPOINT", source.Endpoint).With("IMDS_ENDPOINT", "http://"+endpoint.Host).With("IMDS_API_VERSION", source.APIVersion)
 	}

@@ -52,7 +52,7 @@ func FindVersion(ctx context.Context, text string) (Version, error) {
 	if text != "" {
 		return ParseVersion(text)
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "kubelet", "--version")
 	cmd.WaitDelay = time.Second

@@ -13,7 +13,9 @@ var secretNames = []string{"--client-secret", "--client-certificate-password", "
 func LooksSecret(text string) bool {
 	lower := strings.ToLower(text)
 	notBase64 := func(r rune) bool { return !ContainsOnly(string(r), "+/=\r\n") }
-	return slices.ContainsFunc(secretNames, func(name string) bool { return strings.Contains(lower, name) || name[0] == '-' && strings.Contains(" "+lower, " "+name[1:]) }) ||
+	return slices.ContainsFunc(secretNames, func(name string) bool {
+		return strings.Contains(lower, name) || name[0] == '-' && strings.Contains(" "+lower, " "+name[1:])
+	}) ||
 		strings.Contains(text, "-----BEGIN") ||
 		slices.ContainsFunc(strings.FieldsFunc(text, func(r rune) bool { return !ContainsOnly(string(r), "-_.") }), func(word string) bool {
 			return strings.HasPrefix(word, "eyJ") && len(word) > 20

@@ -1,0 +1,64 @@
+package node
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/pem"
+	"regexp"
+	"strings"
+
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
+
+	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/invocation"
+	"github.com/arclogin/arclogin/internal/safetext"
+)
+
+// newCluster returns the entry for server, with the CA in caFile embedded.
+func newCluster(ctx context.Context, server, caFile string) (cluster clientcmdv1.Cluster, err error) {
+	// Without TLS, client-go does not run the plugin at all.
+	if err := invocation.CheckURL("--server", server, "https"); err != nil {
+		return cluster, err
+	}
+	data, err := input.ReadFile(ctx, caFile)
+	if err == nil {
+		data, err = certificatesIn(caFile, data)
+	}
+	return clientcmdv1.Cluster{Server: server, CertificateAuthorityData: data}, err
+}
+
+// certificatesIn returns all of a file's certificates as PEM, and never a key that lies beside them.
+// encoding/pem would pass over, in silence, one that is indented, damaged or joined to the last.
+func certificatesIn(name string, data []byte) (bundle []byte, err error) {
+	const fix = "give the cluster's CA as PEM or DER; certificate-authority-data must be decoded with 'base64 -d'"
+	certificates, errDER := x509.ParseCertificates(data)
+	if errDER != nil {
+		text, err := input.Text(name, data)
+		if err != nil {
+			return nil, err
+		}
+		// An END line that is left over has lost its BEGIN line.
+		blocks := regexp.MustCompile(`BEGIN ([A-Z0-9 ]+)-+([^-]*)(?:-+END [A-Z0-9 ]+)?|END (CERTIFICATE)-`)
+		for _, at := range blocks.FindAllStringSubmatchIndex(text, -1) {
+			block := blocks.FindStringSubmatch(text[at[0]:at[1]])
+			if kind := block[1] + block[3]; !strings.HasSuffix(kind, "CERTIFICATE") && kind != "PKCS7" {
+				continue
+			}
+			der, _ := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(block[2]), ""))
+			certificate, err := x509.ParseCertificate(der)
+			if err != nil {
+				line := 1 + strings.Count(text[:at[0]], "\n")
+				return nil, input.Errorf("%s:%d: certificate %d is damaged, or is not plain X.509", safetext.Line(name), line, len(certificates)+1).WithFix("copy it again, or remove it")
+			}
+			certificates = append(certificates, certificate)
+		}
+	}
+	for _, certificate := range certificates {
+		bundle = append(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})...)
+	}
+	if bundle == nil {
+		return nil, input.Errorf("%s holds no certificate", safetext.Line(name)).WithFix(fix)
+	}
+	return bundle, nil
+}
