@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"os/exec"
 	"runtime"
 	"time"
 
@@ -27,7 +28,12 @@ func acrConfigCommand() command {
 				if err := sys.warnAbout(provider.Pull.Resolve(sys.getenv)); err != nil {
 					return err
 				}
-				if provider.Version, err = node.FindVersion(ctx, *version); err != nil {
+				// Only a kubelet that is not on PATH is looked for in the units.
+				var kubelet node.Kubelet
+				if _, err := exec.LookPath("kubelet"); err != nil {
+					kubelet, _ = sys.machine.Installed()
+				}
+				if provider.Version, err = sys.machine.Version(ctx, kubelet, *version); err != nil {
 					return err
 				}
 				ctx, cancel := context.WithTimeout(ctx, time.Minute)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/emulator"
 	"github.com/arclogin/arclogin/internal/invocation"
+	"github.com/arclogin/arclogin/internal/node"
 	"github.com/arclogin/arclogin/internal/testhost"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -33,7 +35,7 @@ func inProcess(t *testing.T, env []string, dial wire.DialFunc, args ...string) (
 		env = append(env, "ARCLOGIN_SOURCE=arc")
 	}
 	code = run(t.Context(), append([]string{"arclogin"}, args...), system{
-		stdin: strings.NewReader(""), stdout: &out, stderr: &console{out: &errs}, dial: dial,
+		stdin: strings.NewReader(""), stdout: &out, stderr: &console{out: &errs}, dial: dial, machine: node.Machine{Root: cmp.Or(testhost.Getenv(env...)("ROOT"), "/nonexistent")},
 		getenv: testhost.Getenv(append(env, "IMDS_ENDPOINT=http://localhost:1")...),
 	})
 	return out.String(), errs.String(), code

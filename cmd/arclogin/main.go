@@ -64,7 +64,7 @@ type command struct {
 type action func(context.Context, system) error
 
 func commands() []command {
-	return []command{getTokenCommand(), kubeconfigCommand(), acrCommand(), acrConfigCommand(), dockerCredentialCommand(), rbacCommand(), apiServerConfigCommand(), doctorCommand(), versionCommand(), helpCommand()}
+	return []command{setupCommand(), getTokenCommand(), kubeconfigCommand(), acrCommand(), acrConfigCommand(), dockerCredentialCommand(), rbacCommand(), apiServerConfigCommand(), doctorCommand(), versionCommand(), helpCommand()}
 }
 
 func findCommand(name string) (command, error) {

@@ -13,17 +13,19 @@ import (
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/invocation"
+	"github.com/arclogin/arclogin/internal/node"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
 // system is all that a command takes from the process.
 type system struct {
-	stdin  io.Reader
-	stdout io.Writer
-	stderr *console
-	getenv func(string) string
-	dial   wire.DialFunc
+	stdin   io.Reader
+	stdout  io.Writer
+	stderr  *console
+	getenv  func(string) string
+	dial    wire.DialFunc
+	machine node.Machine
 }
 
 func (sys system) log(verbose bool) wire.Log {

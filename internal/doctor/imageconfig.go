@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
+	configv1 "k8s.io/kubelet/config/v1"
 
 	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/node"
@@ -15,7 +17,7 @@ import (
 
 // checkImageConfig also returns the provider, if the config has arclogin pull as the node.
 func (d Doctor) checkImageConfig(ctx context.Context) (Check, *invocation.Pull) {
-	version, errVersion := node.FindVersion(ctx, d.KubeletVersion)
+	version, errVersion := node.Machine{}.Version(ctx, node.Kubelet{}, d.KubeletVersion)
 	image, repository, _ := d.registryTarget()
 	if repository != "" {
 		image += "/" + repository
@@ -33,7 +35,10 @@ func (d Doctor) checkImageConfig(ctx context.Context) (Check, *invocation.Pull) 
 		return check
 	}
 
-	entries, err := node.Installation{Config: d.ImageConfig, BinDir: d.ImageBinDir, Version: version}.Check(image)
+	entries, err := node.Installation{Config: d.ImageConfig, BinDir: d.ImageBinDir, Version: version}.Check()
+	if err == nil && image != "" && !slices.ContainsFunc(entries, func(p configv1.CredentialProvider) bool { return node.Matches(p, image) }) {
+		err = node.BadConfig("%s has no matchImages pattern for %s, so kubelet would skip the plugin (a * stands for one label)", d.ImageConfig, image)
+	}
 	if err != nil {
 		return refused(err), nil
 	}

@@ -108,6 +108,23 @@ func (vs Variables) AddSystemd(list string, line int) {
 	}
 }
 
+// AddEnvironmentFile adds what systemd would read from an EnvironmentFile=, which is not a shell's:
+// a value runs to the end of its line or its quote, nothing is expanded, and "export" spoils a line.
+func (vs Variables) AddEnvironmentFile(text string) {
+	text = regexp.MustCompile(`(?m)^[ \t]*(export .*|\w+=("[^"]*"|'[^']*'))`).ReplaceAllStringFunc(text, func(setting string) string {
+		if strings.HasPrefix(strings.TrimSpace(setting), "export ") {
+			return ""
+		}
+		return strings.NewReplacer("\\\n", "", "\n", " ").Replace(setting)
+	})
+	SystemdSettings(text, func(name, value string, line int) {
+		if words, err := SystemdWords(value); err == nil && strings.IndexAny(value, `"'`) == 0 {
+			value = strings.Join(words, " ")
+		}
+		vs[name] = Variable{Value: value, Line: line}
+	})
+}
+
 // SystemdWords splits and unquotes a command line.
 func SystemdWords(text string) (words []string, err error) {
 	for text = strings.TrimSpace(text); text != "" && err == nil; text = strings.TrimSpace(text) {

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/base64"
@@ -26,6 +27,32 @@ func newCluster(ctx context.Context, server, caFile string) (cluster clientcmdv1
 		data, err = certificatesIn(caFile, data)
 	}
 	return clientcmdv1.Cluster{Server: server, CertificateAuthorityData: data}, err
+}
+
+// clusterOnly returns the server and the CA that k names, and none of the credentials in k.From.
+func (k Kubeconfig) clusterOnly(ctx context.Context) (cluster clientcmdv1.Cluster, err error) {
+	if k.From == "" {
+		return newCluster(ctx, k.Server, k.CAFile)
+	}
+	notify := k.Client.Notify
+	k.Client.Notify = func(string) {} // what it says is about converting the file
+	config, err := k.open(ctx, "")
+	if err != nil {
+		return cluster, err
+	}
+	from, where := config.Cluster, " in "+safetext.Line(k.From)
+	if from.ProxyURL != "" {
+		notify("the proxy-url" + where + " is not carried over; kubelet takes HTTPS_PROXY from its own environment")
+	}
+	ca := from.CertificateAuthorityData
+	if len(ca) == 0 && from.CertificateAuthority != "" {
+		ca, err = input.ReadFile(ctx, from.CertificateAuthority)
+	}
+	if err == nil {
+		ca, err = certificatesIn("the cluster"+where, ca)
+	}
+	cluster = clientcmdv1.Cluster{Server: from.Server, TLSServerName: from.TLSServerName, CertificateAuthorityData: ca}
+	return cluster, cmp.Or(invocation.CheckURL("the server"+where, from.Server, "https"), err)
 }
 
 // certificatesIn returns all of a file's certificates as PEM, and never a key that lies beside them.

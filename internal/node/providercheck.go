@@ -1,7 +1,12 @@
 package node
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
+	"net/url"
 	"os"
 	"os/exec"
 	"path"
@@ -9,7 +14,9 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 
+	"k8s.io/apimachinery/pkg/util/validation"
 	configv1 "k8s.io/kubelet/config/v1"
 	providerv1 "k8s.io/kubelet/pkg/apis/credentialprovider/v1"
 	strictjson "sigs.k8s.io/json"
@@ -24,33 +31,49 @@ type Installation struct {
 	Config, BinDir string
 	// Version is zero if it is not known. Then the newest kubelet is assumed.
 	Version Version
+	// Gates are kubelet's feature gates, or nil if they are not known.
+	Gates map[string]bool
+
+	// planned has the files that setup is about to write, by path.
+	planned map[string][]byte
 }
 
-// Check returns the providers, or what would stop kubelet or make it skip
-// the plugin. If image is not empty, a provider must match it.
-func (in Installation) Check(image string) ([]configv1.CredentialProvider, error) {
+// Check returns the providers, or what would stop kubelet. These rules are a copy
+// of kubelet's, and the end-to-end tests hold them against real ones.
+func (in Installation) Check() (all []configv1.CredentialProvider, err error) {
 	if in.Version == 0 {
 		in.Version = withCacheType
 	}
-	providers, err := in.providers()
-	if err != nil {
-		return nil, err
+	files := []string{in.Config}
+	if entries, err := os.ReadDir(in.Config); err == nil && in.Version >= withConfigDirectory {
+		files = slices.Collect(maps.Keys(in.planned))
+		for _, entry := range entries {
+			files = append(files, filepath.Join(in.Config, entry.Name()))
+		}
+		files = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(files))), func(path string) bool {
+			return !slices.Contains([]string{".json", ".yaml", ".yml"}, filepath.Ext(path))
+		})
 	}
-	for i, provider := range providers {
-		if err := in.checkProvider(provider); err != nil {
+	for _, file := range files {
+		in.Config = file // so that a problem names it
+		providers, err := in.decode()
+		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(providers[:i], func(p configv1.CredentialProvider) bool { return p.Name == provider.Name }) {
-			return nil, in.problem("has two providers named %q", provider.Name)
+		for _, p := range providers {
+			if slices.ContainsFunc(all, func(other configv1.CredentialProvider) bool { return other.Name == p.Name }) {
+				return nil, in.problem("has two providers named %q", p.Name)
+			}
+			if err := cmp.Or(in.checkProvider(p), in.checkTokenAttributes(p), in.checkProgram(p.Name)); err != nil {
+				return nil, err
+			}
+			all = append(all, p)
 		}
 	}
-	switch {
-	case len(providers) == 0:
+	if len(all) == 0 {
 		return nil, in.problem("has no providers")
-	case image != "" && !slices.ContainsFunc(providers, func(p configv1.CredentialProvider) bool { return Matches(p, image) }):
-		return nil, in.problem("has no matchImages pattern for %s, so kubelet would skip the plugin (a * stands for one label)", image)
 	}
-	return providers, nil
+	return all, nil
 }
 
 // ConfigError is a fault in a provider config that writing it again would cure.
@@ -73,59 +96,91 @@ func (in Installation) knows(group, apiVersion string) bool {
 	return ok && slices.Contains(in.Version.apiVersions(), version)
 }
 
-func (in Installation) providers() (all []configv1.CredentialProvider, err error) {
-	files := []string{in.Config}
-	if entries, err := os.ReadDir(in.Config); err == nil && in.Version >= withConfigDirectory {
-		files = nil
-		for _, entry := range entries {
-			if slices.Contains([]string{".json", ".yaml", ".yml"}, filepath.Ext(entry.Name())) {
-				files = append(files, filepath.Join(in.Config, entry.Name()))
-			}
+func (in Installation) decode() ([]configv1.CredentialProvider, error) {
+	object, repeatsKey, err := readAsKubelet(in.Config, in.planned[in.Config])
+	if _, unreadable := errors.AsType[syscall.Errno](err); unreadable && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	} else if err != nil {
+		return nil, BadConfig("%v", err)
+	}
+	var config configv1.CredentialProviderConfig
+	strict, err := strictjson.UnmarshalStrict(object, &config)
+	if repeatsKey {
+		strict = append(strict, errors.New("repeated key"))
+	}
+	isV1 := config.APIVersion == configv1.GroupName+"/v1"
+	for i, p := range config.Providers {
+		if p.TokenAttributes != nil && (!isV1 || in.Version < withTokenAttributes) {
+			strict, config.Providers[i].TokenAttributes = append(strict, errors.New("tokenAttributes, which needs a v1 config and kubelet 1.33")), nil
 		}
 	}
-	for _, file := range files {
-		in.Config = file // so that a problem names it
-		data, err := input.ReadRegularFile(in.Config)
-		if err != nil {
-			return nil, err
-		}
-		object, err := input.ToJSON(in.Config, data)
-		if err != nil {
-			return nil, err
-		}
-		var config configv1.CredentialProviderConfig
-		unknown, err := strictjson.UnmarshalStrict(object, &config, strictjson.DisallowUnknownFields)
-		switch {
-		case !input.KubernetesReads(data):
-			return nil, in.problem("is saved in a form that kubelet cannot read")
-		case err != nil:
-			return nil, in.problem("has a value of the wrong kind%s", input.MismatchedField(err))
-		case config.Kind != configKind:
-			return nil, in.problem("is not a %s", configKind)
-		case !in.knows(configv1.GroupName, config.APIVersion):
-			return nil, in.problem("has apiVersion %q, on which kubelet %s exits", safetext.Excerpt(config.APIVersion), in.Version)
-		case len(unknown) > 0 && in.Version >= strictConfig:
-			return nil, in.problem("has an %s, on which kubelet %s exits", safetext.Excerpt(unknown[0].Error()), in.Version)
-		}
-		all = append(all, config.Providers...)
+	switch {
+	case err != nil:
+		return nil, in.problem("has a value of the wrong kind%s; a duration is written as 10m", input.MismatchedField(err))
+	case config.Kind != configKind:
+		return nil, in.problem("is not a %s", configKind)
+	case !in.knows(configv1.GroupName, config.APIVersion):
+		return nil, in.problem("has apiVersion %q, on which kubelet %s exits", safetext.Excerpt(config.APIVersion), in.Version)
+	case len(strict) > 0 && in.Version >= strictConfig:
+		return nil, in.problem("has what kubelet %s exits on: %s", in.Version, safetext.Excerpt(strict[0].Error()))
 	}
-	return all, nil
+	return config.Providers, nil
 }
 
 func (in Installation) checkProvider(p configv1.CredentialProvider) error {
 	switch {
-	case p.Name == "" || strings.ContainsAny(p.Name, `/\ `):
+	case strings.Trim(p.Name, ".") == "" || strings.ContainsAny(p.Name, `/\ `):
 		return in.problem("has a provider whose name %q is not a file name", p.Name)
 	case !in.knows(providerv1.GroupName, p.APIVersion):
 		return in.problem("gives %q the apiVersion %q, on which kubelet %s exits", p.Name, p.APIVersion, in.Version)
 	case len(p.MatchImages) == 0 || p.DefaultCacheDuration == nil:
 		return in.problem("lacks matchImages or defaultCacheDuration for %q, and kubelet requires both", p.Name)
-	case p.TokenAttributes != nil && in.Version < withTokenAttributes:
-		return in.problem("has tokenAttributes, which kubelet %s does not know", in.Version)
-	case p.TokenAttributes != nil && (p.TokenAttributes.CacheType != "") != (in.Version >= withCacheType):
-		return in.problem("has tokenAttributes for another kubelet: cacheType is required from %s, and refused before", withCacheType)
+	case p.DefaultCacheDuration.Duration < 0:
+		return in.problem("gives %q a negative defaultCacheDuration", p.Name)
 	}
-	file, err := filepath.Abs(filepath.Join(in.BinDir, p.Name))
+	for _, pattern := range p.MatchImages {
+		if _, err := url.Parse("https://" + pattern); err != nil {
+			return in.problem("has the pattern %q, which kubelet cannot parse: only the host's name takes a *", pattern)
+		}
+	}
+	return nil
+}
+
+func (in Installation) checkTokenAttributes(p configv1.CredentialProvider) error {
+	const gate = "KubeletServiceAccountTokenForCredentialProviders"
+	a := p.TokenAttributes
+	if a == nil {
+		return nil
+	}
+	keys := slices.Concat(a.RequiredServiceAccountAnnotationKeys, a.OptionalServiceAccountAnnotationKeys)
+	on, stated := in.Gates[gate]
+	var problem string
+	switch {
+	case !on && (stated || in.Gates != nil && in.Version < withCacheType):
+		return input.Errorf("%s has tokenAttributes, and kubelet's feature gate %s is off", safetext.Line(in.Config), gate).WithFix("turn it on, or leave out --per-pod")
+	case p.APIVersion != providerv1.GroupName+"/v1":
+		problem = "need the provider's apiVersion to be v1"
+	case a.ServiceAccountTokenAudience == "" || a.RequireServiceAccount == nil:
+		problem = "lack serviceAccountTokenAudience or requireServiceAccount"
+	case !*a.RequireServiceAccount && len(a.RequiredServiceAccountAnnotationKeys) > 0:
+		problem = "require annotations, but not a service account"
+	case len(slices.Compact(slices.Sorted(slices.Values(keys)))) < len(keys),
+		slices.ContainsFunc(keys, func(key string) bool { return len(validation.IsQualifiedName(strings.ToLower(key))) > 0 }):
+		problem = "have an annotation key that is repeated or not valid"
+	case in.Version >= withCacheType && a.CacheType != configv1.TokenServiceAccountTokenCacheType && a.CacheType != configv1.ServiceAccountServiceAccountTokenCacheType,
+		in.Version < withCacheType && a.CacheType != "":
+		problem = "are for another kubelet: a cacheType of Token or ServiceAccount is required from 1.34, and refused before"
+	default:
+		return nil
+	}
+	return in.problem("has tokenAttributes for %q that %s", p.Name, problem)
+}
+
+func (in Installation) checkProgram(name string) error {
+	file, err := filepath.Abs(filepath.Join(in.BinDir, name))
+	if _, planned := in.planned[file]; planned {
+		return nil
+	}
 	if err == nil {
 		_, err = exec.LookPath(file)
 	}
@@ -133,7 +188,7 @@ func (in Installation) checkProvider(p configv1.CredentialProvider) error {
 		_, err = os.Stat(file)
 	}
 	if err != nil {
-		return input.Errorf("the provider %q has no program at %s, so kubelet would not start", p.Name, safetext.Line(file)).
+		return input.Errorf("the provider %q has no program at %s, so kubelet would not start", name, safetext.Line(file)).
 			WithFix("put the program, or a link to it, there: a provider's name is its file name")
 	}
 	return nil

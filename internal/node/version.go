@@ -2,11 +2,9 @@
 package node
 
 import (
-	"context"
-	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/safetext"
@@ -30,9 +28,10 @@ const (
 
 func (v Version) String() string { return "1." + strconv.Itoa(int(v)) }
 
-// ParseVersion reads "1.25", "v1.29.4+k3s1" or the output of "kubelet --version".
+// ParseVersion reads "1.25", "v1.29.4+k3s1" or what kubelet, k3s or RKE2 prints for --version.
 func ParseVersion(text string) (Version, error) {
-	word := strings.TrimSpace(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "kubernetes"))
+	words := strings.Fields(strings.ToLower(text))
+	word := append(slices.DeleteFunc(words, func(w string) bool { return slices.Contains([]string{"kubernetes", "k3s", "rke2", "version"}, w) }), "")[0]
 	rest, isOne := strings.CutPrefix(strings.TrimPrefix(word, "v"), "1.")
 	if end := strings.IndexAny(rest, ".-+"); end >= 0 {
 		rest = rest[:end]
@@ -45,22 +44,6 @@ func ParseVersion(text string) (Version, error) {
 		return 0, input.Errorf("kubelet %s is too old", Version(minor)).WithFix("image credential providers are on by default from " + oldest.String())
 	}
 	return Version(minor), nil
-}
-
-// FindVersion parses text, or if it is empty asks the kubelet on PATH.
-func FindVersion(ctx context.Context, text string) (Version, error) {
-	if text != "" {
-		return ParseVersion(text)
-	}
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, "kubelet", "--version")
-	cmd.WaitDelay = time.Second
-	output, err := cmd.Output()
-	if err != nil {
-		return 0, input.Errorf("cannot ask kubelet for its version: %w", err).WithFix("give --kubelet-version, such as 1.29")
-	}
-	return ParseVersion(string(output))
 }
 
 // apiVersions returns the versions that v knows for the config and for requests, newest first.

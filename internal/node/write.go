@@ -23,6 +23,9 @@ const (
 	Created   Status = "created"
 	Changed   Status = "changed"
 	Unchanged Status = "unchanged"
+	Removed   Status = "removed"
+	Restored  Status = "restored"
+	Kept      Status = "kept"
 )
 
 // Change is the planned content of one file.
@@ -34,6 +37,8 @@ type Change struct {
 
 	old, content []byte
 	mode         fs.FileMode
+	// do, if set, takes the place of writing content.
+	do func() error
 }
 
 // rewrite makes a file's content from what it holds now, which is nil if it is absent.
@@ -49,15 +54,9 @@ func update(ctx context.Context, path string, notify func(string), makeContent r
 		stdout, _, err = makeContent(nil)
 		return stdout, err
 	}
-	dir := filepath.Dir(resolved(path))
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return nil, unwritable(path, err)
-	}
-	lock, busy := tryLock(dir)
-	for ; busy; lock, busy = tryLock(dir) {
-		if time.Sleep(10 * time.Millisecond); ctx.Err() != nil {
-			return nil, unwritable(path, errors.New("another program holds a lock on its directory"))
-		}
+	lock, err := lockDirectory(ctx, path)
+	if err != nil {
+		return nil, err
 	}
 	defer lock.Close()
 
@@ -73,6 +72,20 @@ func update(ctx context.Context, path string, notify func(string), makeContent r
 		notify("kept the old " + path + " as " + change.Backup + ", because the new one does not have all that it held")
 	}
 	return nil, err
+}
+
+func lockDirectory(ctx context.Context, path string) (*os.File, error) {
+	dir := filepath.Dir(resolved(path))
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, unwritable(path, err)
+	}
+	lock, busy := tryLock(dir)
+	for ; busy; lock, busy = tryLock(dir) {
+		if time.Sleep(10 * time.Millisecond); ctx.Err() != nil {
+			return nil, unwritable(path, errors.New("another program holds a lock on its directory"))
+		}
+	}
+	return lock, nil
 }
 
 func plan(path string, makeContent rewrite) (c Change, err error) {
@@ -108,6 +121,28 @@ func backupName(path string, content []byte) string {
 			}
 		}
 	}
+}
+
+// applyIfCurrent is for a plan that was made without the lock.
+func (c Change) applyIfCurrent(ctx context.Context) error {
+	if c.Status == Unchanged || c.Status == Kept {
+		return nil
+	}
+	lock, err := lockDirectory(ctx, c.Path)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if now, _ := input.ReadLarge(c.Path); !bytes.Equal(now, c.old) && !bytes.Equal(now, c.content) {
+		return unwritable(c.Path, errors.New("another program changed it just now"))
+	}
+	if c.do == nil {
+		return c.apply()
+	}
+	if err := c.do(); err != nil {
+		return unwritable(c.Path, err)
+	}
+	return nil
 }
 
 func (c Change) apply() error {

@@ -2,9 +2,12 @@
 _arclogin() {
 	local current=${COMP_WORDS[COMP_CWORD]} command=${COMP_WORDS[1]} words=
 	[[ $command == -* ]] && command=get-token
-	((COMP_CWORD == 1)) && words='get-token kubeconfig acr acr-config docker-credential rbac apiserver-config doctor version help'
+	((COMP_CWORD == 1)) && words='setup get-token kubeconfig acr acr-config docker-credential rbac apiserver-config doctor version help'
 	case $command:${COMP_WORDS[COMP_CWORD - 1]} in
-	help:help) words='get-token kubeconfig acr acr-config docker-credential rbac apiserver-config doctor version help' ;;
+	help:help) words='setup get-token kubeconfig acr acr-config docker-credential rbac apiserver-config doctor version help' ;;
+	setup:--join) words='bootstrap kubeadm impersonate direct' ;;
+	setup:--output | setup:-o) words='text json' ;;
+	setup:--source) words='auto arc vm' ;;
 	get-token:--output | get-token:-o) words='json token claims claims-json' ;;
 	get-token:--source) words='auto arc vm' ;;
 	kubeconfig:--source) words='auto arc vm' ;;
@@ -20,6 +23,7 @@ _arclogin() {
 	esac
 	if [[ $current == -* ]]; then
 		case $command in
+		setup) words='--server --certificate-authority --from --join --node-name --cluster-dns --no-acr --undo --dry-run --restart --output --per-pod --https-proxy --no-proxy --kubelet-version --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --authority-host --registry-mirror --help' ;;
 		get-token) words='--output --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
 		kubeconfig) words='--server --certificate-authority --from --context --node-name --command --out --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
 		acr) words='--source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --authority-host --registry-mirror --help' ;;

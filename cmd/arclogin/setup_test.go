@@ -1,0 +1,207 @@
+package main
+
+import (
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/arclogin/arclogin/internal/advice"
+	"github.com/arclogin/arclogin/internal/emulator"
+	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/testhost"
+)
+
+const (
+	dropInDir = "etc/systemd/system/kubelet.service.d/"
+	// kubeadmDropIn has the variables and the order of files that the kubeadm packages use.
+	kubeadmDropIn = `[Service]
+Environment="KUBELET_KUBECONFIG_ARGS=--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf"
+Environment="KUBELET_CONFIG_ARGS=--config=/var/lib/kubelet/config.yaml"
+EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+EnvironmentFile=-/etc/default/kubelet
+ExecStart=
+ExecStart=/usr/bin/kubelet $KUBELET_KUBECONFIG_ARGS $KUBELET_CONFIG_ARGS $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
+`
+	otherProvider = "apiVersion: kubelet.config.k8s.io/v1\nkind: CredentialProviderConfig\nproviders:\n" +
+		"- {name: other, apiVersion: credentialprovider.kubelet.k8s.io/v1, defaultCacheDuration: 1m, matchImages: [a.example]}\n"
+)
+
+// throwaway is a root with the stock kubelet packages, and any other files. An empty one is left out.
+type throwaway struct {
+	*testing.T
+	root string
+}
+
+func newThrowaway(t *testing.T, files map[string]string) throwaway {
+	all := map[string]string{
+		"usr/bin/kubelet":                                          "#!/bin/sh\necho Kubernetes v1.34.3",
+		"usr/lib/systemd/system/kubelet.service":                   "[Service]\nExecStart=/usr/bin/kubelet\n",
+		"usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf": kubeadmDropIn,
+		"etc/default/kubelet":                                      "KUBELET_EXTRA_ARGS=\n",
+		"ca.crt":                                                   string(emulator.CertificatePEM(testhost.Must(emulator.NewAuthority())(t).Certificate)),
+		// Here the provider directory is that of the test's own program.
+		filepath.Dir(testhost.Must(os.Executable())(t)) + "/arclogin": "#!/bin/sh",
+	}
+	maps.Copy(all, files)
+	maps.DeleteFunc(all, func(_, content string) bool { return content == "" })
+	return throwaway{t, testhost.Tree(t, all)}
+}
+
+const joinFlags = "--server https://api.example --certificate-authority ROOT/ca.crt "
+
+func (m throwaway) setup(want advice.Code, flags string) string {
+	m.Helper()
+	stdout, stderr, code := inProcess(m.T, []string{"ROOT=" + m.root}, refuse, strings.Fields("setup "+strings.ReplaceAll(flags, "ROOT", m.root))...)
+	if code != want || testhost.Secret.MatchString(stdout+stderr) {
+		m.Fatalf("setup %s: exit code %d\n%s%s", flags, code, stdout, stderr)
+	}
+	return strings.ReplaceAll(stdout+stderr, m.root, "")
+}
+
+// snapshot describes every file, link and directory.
+func (m throwaway) snapshot() map[string]string {
+	all := map[string]string{}
+	testhost.Check(m, filepath.Walk(m.root, func(path string, info fs.FileInfo, err error) error {
+		content, _ := os.Readlink(path)
+		if info.Mode().IsRegular() {
+			content = string(testhost.Must(os.ReadFile(path))(m))
+		}
+		all[strings.TrimPrefix(path, m.root+"/")] = info.Mode().String() + " " + content
+		return err
+	}))
+	return all
+}
+
+func (m throwaway) kubeletArgs() string {
+	return strings.Join(testhost.Must(node.Machine{Root: m.root}.Installed())(m).Args, " ")
+}
+
+func expect(t *testing.T, text string, wants ...string) {
+	t.Helper()
+	for _, want := range wants {
+		if part, negated := strings.CutPrefix(want, "!"); strings.Contains(text, part) == negated {
+			t.Errorf("want %q in:\n%s", want, text)
+		}
+	}
+}
+
+func TestSetupIsPlannedRepeatableAndUndone(t *testing.T) {
+	const label, config = "--node-labels=kubernetes.azure.com/managed=false", "var/lib/kubelet/config.yaml"
+	const noUnit, noDropIn = "usr/lib/systemd/system/kubelet.service", "usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf"
+	for name, c := range map[string]struct {
+		files       map[string]string
+		flags       string
+		args, says  []string
+		file, holds string
+	}{
+		"bootstrap": {flags: joinFlags + "--cluster-dns 10.0.0.10", args: []string{label, "--image-credential-provider-config=/etc/kubernetes/credential-providers.yaml", "!rotate"},
+			says: []string{"created    /etc/kubernetes/bootstrap-kubelet.conf", "arclogin rbac --join bootstrap --source arc | kubectl apply -f -", "systemctl enable kubelet"},
+			file: config, holds: "rotateCertificates: true\ncgroupDriver: systemd\nclusterDomain: cluster.local\nclusterDNS: [\"10.0.0.10\"]"},
+		"the operator's flags": {files: map[string]string{"etc/default/kubelet": "# ours\nKUBELET_EXTRA_ARGS=\"--node-labels=rack=7 \\\n  --max-pods 9\"\n", config: "kind: KubeletConfiguration\n"},
+			flags: joinFlags + "--node-name pi-1", args: []string{"--node-labels=rack=7 --max-pods 9 --hostname-override=pi-1 " + label + " --rotate-certificates=true"}, says: []string{"!" + config}},
+		"impersonate": {files: map[string]string{config: "rotateCertificates: true\n"}, flags: joinFlags + "--join impersonate --node-name pi-1 --server-id api://own --no-acr",
+			args: []string{"--bootstrap-kubeconfig= --kubeconfig=/etc/kubernetes/arclogin.conf --rotate-certificates=false", "!" + label, "!image-credential"},
+			file: "etc/kubernetes/arclogin.conf", holds: "as: system:node:pi-1"},
+		"direct, on a VM": {flags: joinFlags + "--join direct --source vm --vm-endpoint http://127.0.0.1:9", args: []string{"!" + label}, file: config, holds: "rotateCertificates: false"},
+		"kubeadm": {flags: joinFlags + "--join kubeadm", args: []string{"--bootstrap-kubeconfig=/etc/kubernetes/arclogin.conf"},
+			says: []string{"kubeadm join --discovery-file /etc/kubernetes/arclogin.conf", "!" + config, "!bootstrap-kubelet.conf"}},
+		"kubelet without kubeadm": {files: map[string]string{noDropIn: ""}, flags: joinFlags, args: []string{"--kubeconfig=/etc/kubernetes/kubelet.conf", "--config=/" + config}},
+		"a bootstrap token": {files: map[string]string{"etc/kubernetes/bootstrap-kubelet.conf": "users: [{user: {token: emulated-secret}}]"}, flags: joinFlags,
+			says: []string{"kept as /etc/kubernetes/bootstrap-kubelet.conf.bak"}},
+		"from an admin's file": {files: map[string]string{"admin": "clusters: [{name: a, cluster: {server: 'https://a.example', certificate-authority: ca.crt}}]\nusers: [{name: a, user: {token: emulated-secret}}]"},
+			flags: "--from ROOT/admin", file: "etc/kubernetes/bootstrap-kubelet.conf", holds: "server: https://a.example"},
+		"another provider": {files: map[string]string{"opt/p.yaml": otherProvider, "opt/bin/other": "#!/bin/sh", "etc/default/kubelet": "KUBELET_EXTRA_ARGS=--image-credential-provider-config=/opt/p.yaml --image-credential-provider-bin-dir /opt/bin"},
+			args: []string{"!/etc/kubernetes/credential"}, says: []string{"created    /opt/bin/arclogin", "!90-arclogin", "!rbac"}, file: "opt/p.yaml", holds: "name: other"},
+		"k3s": {files: map[string]string{noUnit: "", "usr/local/bin/k3s": "#!/bin/sh\necho 'k3s version v1.25.2+k3s1 (aa4794b3)'", "var/lib/rancher/k3s/": "-", "etc/systemd/system/k3s-agent.service": "ExecStart=/usr/local/bin/k3s agent"},
+			says: []string{"/var/lib/rancher/credentialprovider/bin/arclogin", "systemctl restart k3s-agent.service"}, file: "var/lib/rancher/credentialprovider/config.yaml", holds: "k8s.io/v1beta1"},
+		"a wrapper": {files: map[string]string{dropInDir + "20.conf": "ExecStart=\nExecStart=/opt/start.sh"}, flags: joinFlags + "--kubelet-version 1.34",
+			says: []string{"Add these", "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=", "--rotate-certificates=true", "!90-arclogin", "!" + config}},
+		"a later drop-in": {files: map[string]string{dropInDir + "override.conf": "ExecStart=\nExecStart=/usr/bin/kubelet -v 2"}, says: []string{"Add these", "!90-arclogin"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newThrowaway(t, c.files)
+			before := m.snapshot()
+			plan := m.setup(advice.OK, c.flags+" --dry-run")
+			if !maps.Equal(before, m.snapshot()) {
+				t.Error("a dry run wrote something")
+			}
+			said := m.setup(advice.OK, c.flags)
+			expect(t, plan, c.says...)
+			expect(t, said, c.says...)
+			expect(t, m.kubeletArgs(), c.args...)
+			after := m.snapshot()
+			expect(t, after[c.file], c.holds, "!emulated-secret")
+
+			expect(t, m.setup(advice.OK, c.flags+" -o json"), `"changed": false`, `"status": "unchanged"`)
+			if !maps.Equal(after, m.snapshot()) {
+				t.Error("a second run changed something")
+			}
+			expect(t, m.setup(advice.OK, "--undo -o json"), `"changed": true`)
+			if undone := m.snapshot(); !maps.Equal(before, undone) {
+				maps.DeleteFunc(undone, func(path, state string) bool { return before[path] == state })
+				t.Errorf("--undo left %v", undone)
+			}
+		})
+	}
+}
+
+func TestARunForPullsKeepsTheJoin(t *testing.T) {
+	m := newThrowaway(t, map[string]string{"etc/kubernetes/credential-providers.yaml": strings.Replace(otherProvider, "other", "arclogin", 1)})
+	before := m.snapshot()
+	m.setup(advice.OK, joinFlags+"--join direct")
+	args := m.kubeletArgs()
+	expect(t, m.setup(advice.OK, "--client-id other"), "changed    /etc/kubernetes/credential-providers.yaml", "!kept as")
+	if m.setup(advice.OK, joinFlags+"--join direct --no-acr"); m.kubeletArgs() != args {
+		t.Errorf("the flags are now %s", m.kubeletArgs())
+	}
+	if m.setup(advice.OK, "--undo"); !maps.Equal(before, m.snapshot()) {
+		t.Error("--undo did not go back to before the first run")
+	}
+}
+
+func TestUndoLeavesWhatWasEditedAndWhatThatNeeds(t *testing.T) {
+	for edited, stays := range map[string][]string{
+		"var/lib/kubelet/config.yaml":  {"kept       /etc/kubernetes/arclogin-ca.crt", "removed    /" + dropInDir},
+		dropInDir + "90-arclogin.conf": {"!removed"},
+	} {
+		m := newThrowaway(t, nil)
+		m.setup(advice.OK, joinFlags)
+		path := filepath.Join(m.root, edited)
+		testhost.Write(t, path, string(testhost.Must(os.ReadFile(path))(t))+"# mine\n")
+		expect(t, strings.ReplaceAll(m.setup(advice.OK, "--undo"), "\nsince", " since"), append(stays, edited+" is left alone: it has been edited")...)
+		expect(t, m.snapshot()[edited], "# mine")
+	}
+}
+
+func TestSetupChecksEverythingBeforeItWrites(t *testing.T) {
+	m := newThrowaway(t, map[string]string{"etc/kubernetes/credential-providers.yaml": otherProvider})
+	before := m.snapshot()
+	for flags, says := range map[string]string{
+		joinFlags:                                  `the provider "other" has no program`,
+		joinFlags + "--no-acr --cluster-dns x":     "not an IP address",
+		joinFlags + "--no-acr --node-name=":        "is not a node name",
+		joinFlags + "--no-acr --join token":        "not a way to join",
+		joinFlags + "--no-acr --server https://:1": "not an https:// URL",
+		"--server https://api.example":             "named in part",
+		"--from=":                                  "named in part",
+		"--join kubeadm":                           "needs a cluster",
+		"--undo --per-pod":                         "takes no --per-pod",
+	} {
+		if expect(t, m.setup(advice.BadInput, flags), says); !maps.Equal(before, m.snapshot()) {
+			t.Fatalf("%s wrote something", flags)
+		}
+	}
+}
+
+func TestAFailurePartWayLeavesKubeletsFlagsAlone(t *testing.T) {
+	m := newThrowaway(t, nil)
+	args := m.kubeletArgs()
+	testhost.Check(t, os.MkdirAll(m.root+"/var/lib", 0o755))
+	testhost.Check(t, os.Symlink("nowhere", m.root+"/var/lib/kubelet"))
+	if expect(t, m.setup(advice.BadInput, joinFlags), "cannot write /var/lib/kubelet/config.yaml"); m.kubeletArgs() != args {
+		t.Errorf("the flags are now %s", m.kubeletArgs())
+	}
+}

@@ -1,0 +1,150 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/safetext"
+)
+
+const (
+	kubeletUnit = "kubelet.service"
+	dropInPath  = "/etc/systemd/system/" + kubeletUnit + ".d/90-arclogin.conf"
+
+	// k3s and RKE2 use these with no flag.
+	embeddedProviderConfig = "/var/lib/rancher/credentialprovider/config.yaml"
+	embeddedProviderDir    = "/var/lib/rancher/credentialprovider/bin"
+)
+
+// unitDirs are in systemd's order of precedence.
+var unitDirs = []string{"/etc/systemd/system", "/run/systemd/system", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"}
+
+// Installed returns kubelet as its next start would run it. It reads the units itself, because in
+// an image build there is no systemd to ask. Program is "" if the layout is not one that we know.
+func (m Machine) Installed() (Kubelet, error) { return m.installedWith(nil) }
+
+// installedWith takes dropIn, unless that is nil, for the content of setup's own drop-in.
+func (m Machine) installedWith(dropIn []byte) (Kubelet, error) {
+	k, err := m.readUnit(kubeletUnit, dropIn)
+	if k.Unit != "" {
+		if input.Program(k.Program) != "kubelet" {
+			return Kubelet{Unit: k.Unit, Env: k.Env}, err // a wrapper may do anything with its arguments
+		}
+		return k, err
+	}
+	for _, program := range []string{"/usr/local/bin/k3s", "/usr/bin/k3s", "/opt/bin/k3s", "/usr/local/bin/rke2", "/usr/bin/rke2", "/opt/rke2/bin/rke2"} {
+		if !m.exists(program) {
+			continue
+		}
+		name := filepath.Base(program)
+		// RKE2 installs both of its units, and one is enabled.
+		for _, unit := range []string{name + ".service", name + "-server.service", name + "-agent.service"} {
+			if k.Unit == "" || m.isEnabled(unit) {
+				k, err = m.readUnit(unit, nil)
+			}
+		}
+		defaults := []string{"--" + ProviderConfigFlag, embeddedProviderConfig, "--" + ProviderDirFlag, embeddedProviderDir}
+		k.Program, k.Embedded, k.Args = program, true, append(defaults, k.Args...)
+		break
+	}
+	return k, err
+}
+
+func (m Machine) readUnit(name string, dropIn []byte) (k Kubelet, err error) {
+	var files []string
+	dropIns := map[string]string{}
+	for _, dir := range slices.Backward(unitDirs) {
+		if m.exists(dir + "/" + name) {
+			k.Unit, files = name, []string{m.Root + dir + "/" + name}
+		}
+		paths, _ := filepath.Glob(m.Root + dir + "/" + name + ".d/*.conf")
+		for _, path := range paths {
+			dropIns[filepath.Base(path)] = path
+		}
+	}
+	if k.Unit == "" {
+		return k, nil
+	}
+	if dropIn != nil {
+		dropIns[filepath.Base(dropInPath)] = ""
+	}
+	for _, base := range slices.Sorted(maps.Keys(dropIns)) {
+		files = append(files, dropIns[base])
+	}
+
+	variables, environmentFiles := input.Variables{}, []string(nil)
+	for _, path := range files {
+		text := string(dropIn)
+		if path != "" {
+			if text, err = input.ReadText(path); err != nil {
+				return k, err
+			}
+		}
+		input.SystemdSettings(text, func(key, value string, line int) {
+			switch key {
+			case "ExecStart":
+				k.execStart = value
+			case "Environment":
+				variables.AddSystemd(value, line)
+			case "EnvironmentFile":
+				if environmentFiles = append(environmentFiles, strings.TrimPrefix(value, "-")); value == "" {
+					environmentFiles = nil
+				}
+			}
+		})
+	}
+	// A file beats Environment=, wherever that stands.
+	for _, path := range environmentFiles {
+		text, err := input.ReadText(m.Root + path)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return k, err
+		}
+		variables.AddEnvironmentFile(text)
+	}
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		k.Env = k.Env.With(name, variables[name].Value)
+	}
+
+	words, _ := input.SystemdWords(strings.TrimLeft(k.execStart, "-+!"))
+	for i, word := range words {
+		if name, splits := strings.CutPrefix(word, "$"); i == 0 {
+			k.Program = word
+		} else if splits && safetext.ContainsOnly(name, "_") {
+			more, _ := input.SystemdWords(k.Env.Get(name))
+			k.Args = append(k.Args, more...)
+		} else {
+			k.Args = append(k.Args, os.Expand(word, k.Env.Get))
+		}
+	}
+	return k, nil
+}
+
+func (m Machine) exists(path string) bool {
+	_, err := os.Stat(m.Root + path)
+	return err == nil
+}
+
+func (m Machine) isEnabled(unit string) bool {
+	links, _ := filepath.Glob(m.Root + "/etc/systemd/system/*.wants/" + unit)
+	return len(links) > 0
+}
+
+// HasSystemd reports whether systemd is running, as it is not in an image build.
+func (m Machine) HasSystemd() bool { return m.exists("/run/systemd/system") }
+
+// Systemctl runs systemctl and returns its output.
+func (m Machine) Systemctl(ctx context.Context, args ...string) (string, error) {
+	output, err := run(ctx, "systemctl", args...)
+	if err != nil {
+		err = fmt.Errorf("systemctl %s: %w", strings.Join(args, " "), err)
+	}
+	return output, err
+}
