@@ -2,6 +2,8 @@ package acr
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"net"
@@ -41,7 +43,8 @@ func serve(t *testing.T, replies map[string]string) Registry {
 		}
 		return wire.Dial(ctx, network, site.Listener.Addr().String())
 	}))
-	registry.transport.TLSClientConfig = site.Client().Transport.(*http.Transport).TLSClientConfig
+	registry.transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+	registry.transport.TLSClientConfig.RootCAs.AddCert(site.Certificate())
 	return registry
 }
 
