@@ -62,7 +62,7 @@ func startLogin(ctx context.Context, sys system, pull *invocation.Pull) (provide
 		return provider, nil, err
 	}
 	runtime.GOMAXPROCS(2) // or loading the trust store would hold up the requests for the token
-	provider.Identity = sys.identityClient(pull.Identity)
+	provider.Identity, provider.Network = sys.identityClient(pull.Identity), acr.NewNetwork(sys.dial, sys.getenv, sys.log(pull.Verbose.Value))
 	request, err = input.ReadStdin(ctx, sys.stdin)
 	return provider, request, err
 }

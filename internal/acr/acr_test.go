@@ -13,7 +13,6 @@ import (
 
 	"github.com/distribution/reference"
 
-	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/testhost"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -111,13 +110,13 @@ func TestProxyVariables(t *testing.T) {
 			cancel()
 			return nil, errors.New("offline")
 		}
-		_, err := NewRegistry("edge.azurecr.io", silentClient(dial, strings.Fields(env)...)).Exchange(ctx, "token")
+		_, err := Registry{"edge.azurecr.io", silentNetwork(dial, strings.Fields(env)...)}.Exchange(ctx, "token")
 		if got := <-dialled; got != want || err == nil {
 			t.Errorf("%s: dialled %s, %v", env, got, err)
 		}
 	}
 }
 
-func silentClient(dial wire.DialFunc, env ...string) identity.Client {
-	return identity.Client{Dial: dial, Getenv: testhost.Getenv(env...), Trace: func(string) {}, Notify: func(string) {}}
+func silentNetwork(dial wire.DialFunc, env ...string) Network {
+	return NewNetwork(dial, testhost.Getenv(env...), wire.Log{Trace: func(string) {}, Notify: func(string) {}})
 }

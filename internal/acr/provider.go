@@ -47,8 +47,8 @@ type Provider struct {
 	// is not known. Each fails only the pulls that need the value.
 	NoAuthority, NoSuffix error
 
-	// Identity also supplies the dialer, the environment and the log for the registry.
 	Identity identity.Client
+	Network  Network
 }
 
 // Answer returns the credentials for one image. For a host that is not ACR it fetches nothing.
@@ -58,7 +58,7 @@ func (p Provider) Answer(ctx context.Context, request *providerv1.CredentialProv
 	host := ImageHost(request.Image)
 	server := p.LoginServer(host)
 	if server == "" {
-		p.Identity.Trace(safetext.Excerpt(host) + " is not an Azure Container Registry")
+		p.Network.Trace(safetext.Excerpt(host) + " is not an Azure Container Registry")
 		return response, p.NoSuffix
 	}
 	_, mirrored := p.Mirrors[strings.ToLower(host)]
@@ -112,7 +112,7 @@ func (p Provider) exchange(ctx context.Context, server string, getToken func() (
 	if err != nil {
 		return providerv1.AuthConfig{}, err
 	}
-	refreshToken, err := NewRegistry(server, p.Identity).Exchange(ctx, token.Value)
+	refreshToken, err := Registry{server, p.Network}.Exchange(ctx, token.Value)
 	if err != nil && ctx.Err() != nil && tokenTime > time.Since(start)/2 {
 		err = fmt.Errorf("the identity source %w: its token took %s, which left too little for the registry %s", wire.ErrSlow, tokenTime.Round(100*time.Millisecond), server)
 	}

@@ -16,12 +16,12 @@ const manifestTypes = "application/vnd.oci.image.index.v1+json, application/vnd.
 // the host that served it: "" if there is no image to try. reference is a tag, a digest or "".
 func (r Registry) CheckPull(ctx context.Context, refreshToken, repository, reference string) (layerHost string, err error) {
 	// Getting a scoped token proves nothing: one is issued, empty, to those without the right.
-	form := url.Values{"grant_type": {"refresh_token"}, "service": {r.server}, "refresh_token": {refreshToken}, "scope": {"repository:" + repository + ":pull"}}
+	form := url.Values{"grant_type": {"refresh_token"}, "service": {r.LoginServer}, "refresh_token": {refreshToken}, "scope": {"repository:" + repository + ":pull"}}
 	scoped, err := r.token(ctx, "/oauth2/token", form, "access_token", refreshToken)
 	if err != nil {
 		return "", err
 	}
-	p := puller{r, "https://" + r.server + "/v2/" + repository, scoped}
+	p := puller{r, "https://" + r.LoginServer + "/v2/" + repository, scoped}
 	digest, err := p.findLayer(ctx, reference)
 	if digest == "" {
 		return "", err
@@ -86,7 +86,7 @@ func (p puller) reachLayer(ctx context.Context, digest string) (host string, err
 		accept: append(served, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect),
 	})
 	if err != nil || slices.Contains(served, reply.Status) {
-		return p.server, err
+		return p.LoginServer, err
 	}
 	target, err := url.Parse(reply.Header.Get("Location"))
 	if err != nil || target.Scheme != "https" || !isHost(target.Host) {

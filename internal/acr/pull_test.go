@@ -37,14 +37,14 @@ func serve(t *testing.T, replies map[string]string) Registry {
 		}
 	}))
 	t.Cleanup(site.Close)
-	registry := NewRegistry(server, silentClient(func(ctx context.Context, network, address string) (net.Conn, error) {
+	registry := Registry{server, silentNetwork(func(ctx context.Context, network, address string) (net.Conn, error) {
 		if address != server+":443" && address != storage+":443" {
 			return nil, &net.OpError{Op: "dial", Err: errors.New("blocked")}
 		}
 		return wire.Dial(ctx, network, site.Listener.Addr().String())
-	}))
-	registry.transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-	registry.transport.TLSClientConfig.RootCAs.AddCert(site.Certificate())
+	})}
+	registry.Transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+	registry.Transport.TLSClientConfig.RootCAs.AddCert(site.Certificate())
 	return registry
 }
 

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -58,25 +57,19 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // Registry is one login server, reached over verified TLS.
 type Registry struct {
-	server    string
-	client    identity.Client
-	transport *http.Transport
-}
-
-// NewRegistry reaches a login server with the client's dialer, environment and log, which must all be set.
-func NewRegistry(server string, client identity.Client) Registry {
-	return Registry{server, client, wire.Proxied(client.Dial, client.Getenv)}
+	LoginServer string
+	Network
 }
 
 // Exchange trades an Entra access token for the registry's refresh token.
 func (r Registry) Exchange(ctx context.Context, accessToken string) (string, error) {
-	form := url.Values{"grant_type": {"access_token"}, "service": {r.server}, "access_token": {accessToken}}
+	form := url.Values{"grant_type": {"access_token"}, "service": {r.LoginServer}, "access_token": {accessToken}}
 	return r.token(ctx, "/oauth2/exchange", form, "refresh_token", accessToken)
 }
 
 func (r Registry) token(ctx context.Context, path string, form url.Values, field, secret string) (string, error) {
 	reply, err := r.send(ctx, request{
-		method: http.MethodPost, url: "https://" + r.server + path, body: form.Encode(), secret: secret,
+		method: http.MethodPost, url: "https://" + r.LoginServer + path, body: form.Encode(), secret: secret,
 		header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}, accept: []int{http.StatusOK},
 	})
 	if err != nil {
@@ -104,7 +97,7 @@ func (r Registry) send(ctx context.Context, want request) (*wire.Reply, error) {
 	if want.peek {
 		send = wire.Peek
 	}
-	return wire.Retry(ctx, func() { r.client.Notify("waiting for the registry " + r.server) }, func(ctx context.Context) (*wire.Reply, error) {
+	return wire.Retry(ctx, func() { r.Notify("waiting for the registry " + r.LoginServer) }, func(ctx context.Context) (*wire.Reply, error) {
 		req, err := http.NewRequestWithContext(ctx, want.method, want.url, strings.NewReader(want.body))
 		if err != nil {
 			return nil, err
@@ -112,15 +105,15 @@ func (r Registry) send(ctx context.Context, want request) (*wire.Reply, error) {
 		req.Header = want.header
 		// Without the query, which for a layer is a signature.
 		step := req.Method + " https://" + req.URL.Host + req.URL.Path + ": "
-		reply, failure := send(r.transport, req, want.secret)
+		reply, failure := send(r.Transport, req, want.secret)
 		if failure != nil {
-			r.client.Trace(step + failure.Error())
+			r.Trace(step + failure.Error())
 			if failure.Retryable() {
 				return nil, &wire.Transient{Err: r.blame(req, r.errorf(Unreachable, "%w", failure))}
 			}
 			return nil, r.blame(req, r.errorf(Untrusted, "%w", failure))
 		}
-		r.client.Trace(step + reply.StatusLine())
+		r.Trace(step + reply.StatusLine())
 		switch {
 		case slices.Contains(want.accept, reply.Status):
 			return reply, nil
@@ -133,7 +126,7 @@ func (r Registry) send(ctx context.Context, want request) (*wire.Reply, error) {
 
 // blame adds where the request went, and where it might have gone.
 func (r Registry) blame(req *http.Request, failure *Error) *Error {
-	if req.URL.Host != r.server {
+	if req.URL.Host != r.LoginServer {
 		failure.LayerHost = req.URL.Host
 	}
 	failure.AgentProxy = r.unusedAgentProxy(req)
@@ -158,5 +151,5 @@ func (r Registry) refusal(reply *wire.Reply) *Error {
 }
 
 func (r Registry) errorf(reason Reason, format string, args ...any) *Error {
-	return &Error{Reason: reason, LoginServer: r.server, Err: fmt.Errorf(format, args...)}
+	return &Error{Reason: reason, LoginServer: r.LoginServer, Err: fmt.Errorf(format, args...)}
 }

@@ -9,16 +9,29 @@ import (
 	"github.com/arclogin/arclogin/arc"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/safetext"
+	"github.com/arclogin/arclogin/internal/wire"
 )
+
+// Network is the way to the registries.
+type Network struct {
+	Transport *http.Transport
+	wire.Log
+	// agentConfig is the path of the Arc agent's config, or "".
+	agentConfig string
+}
+
+// NewNetwork honours the proxy variables.
+func NewNetwork(dial wire.DialFunc, getenv func(string) string, log wire.Log) Network {
+	return Network{wire.Proxied(dial, getenv), log, arc.NewHost(getenv).Config}
+}
 
 // unusedAgentProxy returns what "azcmagent config set proxy.url" has set, unless req went through it.
 // The file is undocumented, so one that is absent, unreadable or unfamiliar shows nothing.
-func (r Registry) unusedAgentProxy(req *http.Request) string {
-	agentConfig := arc.NewHost(r.client.Getenv).Config
-	if agentConfig == "" {
+func (n Network) unusedAgentProxy(req *http.Request) string {
+	if n.agentConfig == "" {
 		return ""
 	}
-	text, _ := input.ReadText(filepath.Join(filepath.Dir(agentConfig), "localconfig.json"))
+	text, _ := input.ReadText(filepath.Join(filepath.Dir(n.agentConfig), "localconfig.json"))
 	var config struct {
 		URL string `json:"proxy.url"`
 	}
@@ -27,7 +40,7 @@ func (r Registry) unusedAgentProxy(req *http.Request) string {
 	// Not with url.Parse, which takes a password that has a slash in it for the host and a path.
 	address := config.URL[strings.LastIndex(config.URL, "@")+1:]
 	address = strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(address, "http://"), "https://"), "/")
-	if used, _ := r.transport.Proxy(req); address == "" || !safetext.ContainsOnly(address, "-_.:[]") || used != nil && used.Host == address {
+	if used, _ := n.Transport.Proxy(req); address == "" || !safetext.ContainsOnly(address, "-_.:[]") || used != nil && used.Host == address {
 		return ""
 	}
 	if strings.HasPrefix(config.URL, "https://") {
