@@ -51,6 +51,12 @@ func (c Client) Discover(ctx context.Context, prefer Preference) (Source, error)
 	case err != nil:
 		return Source{}, &Error{Reason: BadSetting, Source: d.source, Err: err}
 	}
+	if d.isBoth(ctx) {
+		both := "this machine is both an Azure VM and enrolled in Arc; the identity from " + d.source.String() + " is used, and the other is not"
+		if d.source.Ignored = append(d.source.Ignored, both); prefer.Kind != d.source.Kind {
+			d.Notify("warning: " + both)
+		}
+	}
 	d.Trace("source: " + d.source.String() + ", from " + d.source.Evidence)
 	return d.source, nil
 }
@@ -117,6 +123,12 @@ func (d *discovery) applyRules(ctx context.Context, agent string) (kind Kind, ev
 		return Arc, "an answer on the agent's default port"
 	}
 	return "", ""
+}
+
+// isBoth finds a machine with two identities, whose roles are easily given to the wrong one.
+func (d *discovery) isBoth(ctx context.Context) bool {
+	_, err := os.Stat(d.Host.Config)
+	return err == nil && d.Host.AssetTag() == azureAssetTag && !d.neverEnrolled(ctx)
 }
 
 // note records what a look at place found, and passes the result on.

@@ -32,7 +32,7 @@ func acrCommand() command {
 }
 
 func answerKubelet(ctx context.Context, sys system, pull *invocation.Pull) error {
-	if err := sys.warnAbout(pull.Resolve(sys.getenv)); err != nil {
+	if err := sys.warnAbout(pull.Resolve(sys.env.Get)); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, pull.Timeout.Value)
@@ -58,11 +58,11 @@ func answerKubelet(ctx context.Context, sys system, pull *invocation.Pull) error
 
 // startLogin returns the provider, and the request on stdin.
 func startLogin(ctx context.Context, sys system, pull *invocation.Pull) (provider acr.Provider, request []byte, err error) {
-	if provider, err = pull.Provider(ctx, sys.getenv); err != nil {
+	if provider, err = pull.Provider(ctx, sys.env.Get); err != nil {
 		return provider, nil, err
 	}
 	runtime.GOMAXPROCS(2) // or loading the trust store would hold up the requests for the token
-	provider.Identity, provider.Network = sys.identityClient(pull.Identity), acr.NewNetwork(sys.dial, sys.getenv, sys.log(pull.Verbose.Value))
+	provider.Identity, provider.Network = sys.identityClient(pull.Identity), acr.NewNetwork(sys.dial, sys.env.Get, sys.log(pull.Verbose.Value))
 	request, err = input.ReadStdin(ctx, sys.stdin)
 	return provider, request, err
 }

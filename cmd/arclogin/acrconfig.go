@@ -25,7 +25,7 @@ func acrConfigCommand() command {
 			provider.Pull.Options().AddTo(set)
 
 			return func(ctx context.Context, sys system) (err error) {
-				if err := sys.warnAbout(provider.Pull.Resolve(sys.getenv)); err != nil {
+				if err := sys.warnAbout(provider.Pull.Resolve(sys.env.Get)); err != nil {
 					return err
 				}
 				// Only a kubelet that is not on PATH is looked for in the units.

@@ -46,7 +46,7 @@ func dockerCredentialCommand() command {
 }
 
 func answerDocker(ctx context.Context, sys system, pull *invocation.Pull) error {
-	if err := sys.warnAbout(pull.Resolve(sys.getenv)); err != nil {
+	if err := sys.warnAbout(pull.Resolve(sys.env.Get)); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, pull.Timeout.Value)

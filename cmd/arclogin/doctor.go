@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
+	"os/exec"
 
 	"github.com/spf13/pflag"
 
@@ -17,12 +19,13 @@ func doctorCommand() command {
 	return command{
 		name:    "doctor",
 		summary: "say why this node cannot authenticate, or wait until it can",
-		examples: `  sudo arclogin doctor
+		examples: `  sudo arclogin doctor --node
   sudo arclogin doctor --kubeconfig /etc/kubernetes/bootstrap-kubelet.conf --wait 5m
   sudo arclogin doctor --registry myregistry.azurecr.io/app`,
 		declare: func(set *pflag.FlagSet) action {
 			d := doctor.Doctor{Token: invocation.NewToken(), Pull: invocation.NewPull()}
-			set.StringVar(&d.Kubeconfig, "kubeconfig", "", "run this `file`'s stanza, and ask its API server whether the node may join")
+			set.BoolVar(&d.Node, "node", false, "find kubelet, and check what it really runs with")
+			set.StringVar(&d.Kubeconfig, "kubeconfig", "", "check this `file`'s stanza or certificate, and ask its API server whether the node may join")
 			set.StringVar(&d.Registry, "registry", "", "check the sign-in to `HOST[/REPO]`, and the right to pull")
 			set.StringVar(&d.ImageConfig, "image-config", "", "check kubelet's credential provider config `file`")
 			set.StringVar(&d.ImageBinDir, "image-bin-dir", "", "kubelet's credential provider `directory`")
@@ -36,14 +39,19 @@ func doctorCommand() command {
 					return input.Errorf("--wait is negative").WithFix("give a duration such as --wait 5m")
 				}
 				// The report has a check for these warnings.
-				d.Overruled, err = options.ApplyVariables(sys.getenv)
+				d.Overruled, err = options.ApplyVariables(sys.env.Get)
 				if err := cmp.Or(err, d.Token.Check(), checkOutput(*output, "text", "json")); err != nil {
 					return err
 				}
-				d.Overruled = append(d.Overruled, invocation.OnlyForGetToken(sys.getenv)...)
-				d.KubeletVersion, d.Getenv, d.Dial, d.Log = *version, sys.getenv, sys.dial, sys.log(d.Token.Verbose.Value)
+				d.Overruled = append(d.Overruled, invocation.OnlyForGetToken(sys.env.Get)...)
+				d.KubeletVersion, d.Env, d.Machine, d.Dial, d.Log = *version, sys.env, sys.machine, sys.dial, sys.log(d.Token.Verbose.Value)
 				if err := d.Validate(); err != nil {
 					return err
+				}
+				if d.Node {
+					if cmd, err := sys.machine.InContainer(os.Args[1:]); cmd != nil {
+						return cmp.Or(err, runInContainer(sys, cmd))
+					}
 				}
 
 				report := d.Run(ctx, *wait, func(changed doctor.Report) {
@@ -54,7 +62,7 @@ func doctorCommand() command {
 				if *output == "json" {
 					err = printJSON(sys, report.Document())
 				} else {
-					err = errors.Join(err, sys.print(report.Summary()))
+					err = errors.Join(err, sys.print(report.Summary()+d.Unchecked()))
 				}
 				if err == nil && report.Code() != advice.OK {
 					return reported(report.Code())
@@ -63,4 +71,14 @@ func doctorCommand() command {
 			}
 		},
 	}
+}
+
+func runInContainer(sys system, cmd *exec.Cmd) error {
+	sys.stderr.say("kubelet is in a container, so this is a report from inside it; run any systemctl, mv or arclogin command there")
+	cmd.Stdout, cmd.Stderr = sys.stdout, sys.stderr.out
+	err := cmd.Run()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return reported(max(exit.ExitCode(), 1))
+	}
+	return err
 }

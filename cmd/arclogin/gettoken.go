@@ -28,14 +28,14 @@ func getTokenCommand() command {
 }
 
 func getToken(ctx context.Context, sys system, run *invocation.Token) error {
-	if err := sys.warnAbout(run.Resolve(sys.getenv)); err != nil {
+	if err := sys.warnAbout(run.Resolve(sys.env.Get)); err != nil {
 		return err
 	}
 	output := run.Output.Value
 	if err := checkOutput(output, "json", "token", "claims", "claims-json"); err != nil {
 		return err
 	}
-	version, err := credential.ParseExecInfo(sys.getenv("KUBERNETES_EXEC_INFO"))
+	version, err := credential.ParseExecInfo(sys.env.Get("KUBERNETES_EXEC_INFO"))
 	if err != nil {
 		return err
 	}

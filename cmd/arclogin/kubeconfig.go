@@ -32,7 +32,7 @@ func kubeconfigCommand() command {
 				if k.From == "" && (k.Server == "" || k.CAFile == "" || k.Context != "") || k.From != "" && k.Server+k.CAFile != "" {
 					return input.Errorf("kubeconfig either builds a file or converts one").WithFix("give --server URL --certificate-authority FILE, or else --from FILE [--context NAME]")
 				}
-				if err := cmp.Or(checkNodeName(set, k.NodeName), sys.warnAbout(options.ApplyVariables(sys.getenv))); err != nil {
+				if err := cmp.Or(checkNodeName(set, k.NodeName), sys.warnAbout(options.ApplyVariables(sys.env.Get))); err != nil {
 					return err
 				}
 				ctx, cancel := context.WithTimeout(ctx, k.Token.Timeout.Value)

@@ -32,11 +32,11 @@ func refuse(context.Context, string, string) (net.Conn, error) { return nil, err
 func inProcess(t *testing.T, env []string, dial wire.DialFunc, args ...string) (stdout, stderr string, code advice.Code) {
 	var out, errs bytes.Buffer
 	if !slices.Contains(args, "--source") {
-		env = append(env, "ARCLOGIN_SOURCE=arc")
+		env = append([]string{"ARCLOGIN_SOURCE=arc"}, env...)
 	}
 	code = run(t.Context(), append([]string{"arclogin"}, args...), system{
 		stdin: strings.NewReader(""), stdout: &out, stderr: &console{out: &errs}, dial: dial, machine: node.Machine{Root: cmp.Or(testhost.Getenv(env...)("ROOT"), "/nonexistent")},
-		getenv: testhost.Getenv(append(env, "IMDS_ENDPOINT=http://localhost:1")...),
+		env: invocation.ParseEnv(append([]string{"IMDS_ENDPOINT=http://localhost:1"}, env...)),
 	})
 	return out.String(), errs.String(), code
 }

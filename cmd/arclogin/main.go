@@ -30,7 +30,7 @@ func main() {
 	}
 	os.Exit(int(run(context.Background(), os.Args, system{
 		stdin: os.Stdin, stdout: os.Stdout, stderr: stderr,
-		getenv: os.Getenv, dial: wire.Dial,
+		env: invocation.ParseEnv(os.Environ()), dial: wire.Dial,
 	})))
 }
 

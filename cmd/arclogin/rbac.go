@@ -85,7 +85,7 @@ func addThisMachine(ctx context.Context, sys system, token *invocation.Token, ac
 
 // ownClaims gets this machine's token, and reads it.
 func ownClaims(ctx context.Context, sys system, run *invocation.Token) (safetext.Claims, error) {
-	if err := cmp.Or(sys.warnAbout(run.Options().ApplyVariables(sys.getenv)), run.Check()); err != nil {
+	if err := cmp.Or(sys.warnAbout(run.Options().ApplyVariables(sys.env.Get)), run.Check()); err != nil {
 		return safetext.Claims{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, run.Timeout.Value)

@@ -43,7 +43,7 @@ func setupCommand() command {
 
 			return func(ctx context.Context, sys system) (err error) {
 				s.Join, err = cluster.ParseJoin(*join)
-				if err := cmp.Or(err, checkOutput(*output, "text", "json"), checkNodeName(set, s.NodeName), checkSetupFlags(set, s), sys.warnAbout(options.ApplyVariables(sys.getenv))); err != nil {
+				if err := cmp.Or(err, checkOutput(*output, "text", "json"), checkNodeName(set, s.NodeName), checkSetupFlags(set, s), sys.warnAbout(options.ApplyVariables(sys.env.Get))); err != nil {
 					return err
 				}
 				ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
@@ -131,8 +131,7 @@ func planSetup(ctx context.Context, sys system, s *node.Setup, token *invocation
 	if objectID := quickObjectID(ctx, sys, token, canAsk); objectID != "" {
 		command = append(command, "--user", objectID)
 	} else {
-		args, _ := token.Args()
-		what, command = what+". The first half must run on the machine, once it is enrolled", append(command, args[3:]...)
+		what, command = what+". The first half must run on the machine, once it is enrolled", append(command, token.IdentityArgs()...)
 	}
 	plan.Then(what, append(command, "|", "kubectl", "apply", "-f", "-")...)
 	plan.Next = append(plan.Next, later...)

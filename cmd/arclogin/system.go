@@ -23,7 +23,7 @@ type system struct {
 	stdin   io.Reader
 	stdout  io.Writer
 	stderr  *console
-	getenv  func(string) string
+	env     invocation.Env
 	dial    wire.DialFunc
 	machine node.Machine
 }
@@ -38,7 +38,7 @@ func (sys system) log(verbose bool) wire.Log {
 // identityClient reaches this machine's identity source, and reports on stderr.
 func (sys system) identityClient(id invocation.Identity) identity.Client {
 	log := sys.log(id.Verbose.Value)
-	return identity.Client{Getenv: sys.getenv, Dial: sys.dial, Trace: log.Trace, Notify: log.Notify}
+	return identity.Client{Getenv: sys.env.Get, Dial: sys.dial, Trace: log.Trace, Notify: log.Notify}
 }
 
 // warnAbout shows the warnings, and passes the error on.
@@ -77,8 +77,8 @@ func (sys system) deliver(stdout []byte, err error) error {
 func (sys system) colour() bool {
 	file, ok := sys.stdout.(*os.File)
 	// Windows' old console sets no TERM, and would show the codes.
-	capable := sys.getenv("TERM") != "" && sys.getenv("TERM") != "dumb"
-	return ok && capable && sys.getenv("NO_COLOR") == "" && term.IsTerminal(int(file.Fd()))
+	capable := sys.env.Get("TERM") != "" && sys.env.Get("TERM") != "dumb"
+	return ok && capable && sys.env.Get("NO_COLOR") == "" && term.IsTerminal(int(file.Fd()))
 }
 
 // console is the program's one voice on stderr.

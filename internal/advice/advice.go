@@ -69,6 +69,8 @@ func For(err error, goos string) Advice {
 		switch failure.Problem {
 		case wire.CertificateDates:
 			a.Hint = ClockHint
+		case wire.CertificateName:
+			a.Hint = "another server is answering, and no CA will help: check the name, and where DNS, /etc/hosts or a proxy sends it"
 		case wire.BadCertificate:
 			a.Hint = "if a proxy inspects TLS or this is a private cloud, add its CA to this machine's trust store; a minimal image needs the ca-certificates package"
 		}
@@ -89,9 +91,9 @@ func Life(token identity.Token, now time.Time) (life time.Duration, clockWarning
 	clock := now.UTC().Format(time.RFC3339)
 	switch {
 	case life <= 0:
-		return life, fmt.Sprintf("this machine's clock (%s) seems to be ahead: by it, a fresh token expired %s ago", clock, -life.Round(time.Second))
+		return life, fmt.Sprintf("this machine's clock (%s) seems to be ahead: by it, a fresh token expired %s ago", clock, safetext.Span(-life))
 	case token.Lifetime > 0 && life > token.Lifetime+ClockTolerance:
-		return token.Lifetime, fmt.Sprintf("this machine's clock (%s) seems to be about %s behind", clock, (life - token.Lifetime).Round(time.Minute))
+		return token.Lifetime, fmt.Sprintf("this machine's clock (%s) seems to be about %s behind", clock, safetext.Span((life - token.Lifetime).Round(time.Minute)))
 	}
 	return life, ""
 }

@@ -3,6 +3,8 @@ package advice
 import (
 	"errors"
 	"io/fs"
+	"os"
+	"strings"
 
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/wire"
@@ -26,7 +28,7 @@ func platformOf(goos string) platform {
 		}
 	}
 	const keyDir = "/var/opt/azcmagent/tokens"
-	return platform{
+	p := platform{
 		startAgent:   "start the agent: 'systemctl start himdsd', or restart it if it is stuck; a container needs host networking to reach it",
 		restartAgent: "'systemctl restart himdsd'",
 		agentLog:     "'journalctl -u himdsd'",
@@ -38,8 +40,23 @@ func platformOf(goos string) platform {
 		whoListens: "'ss -ltnp sport = :40342' should show himds",
 		reachVM:    "a pod may need host networking (on Windows, a HostProcess container) to reach the metadata service",
 	}
-}
 
+	// In a container the usual remedies are for the host, and cannot work.
+	says := func(path, text string) bool {
+		content, _ := os.ReadFile(path)
+		return strings.Contains(strings.Join(strings.Fields(string(content)), " "), text)
+	}
+	if says("/proc/self/mountinfo", "//deleted "+keyDir+" ") {
+		p.mountKeys = "the mount of " + keyDir + " is stale, because the agent has made that directory again: restart the container"
+	}
+	if os.Geteuid() == 0 && !says("/proc/self/uid_map", "0 0 4294967295") {
+		p.readKeys = "this root is in a user namespace, and is nobody to the host: mount the key directory with :idmap (BindReadOnly=" + keyDir + ":" + keyDir + ":idmap), or set PrivateUsers=no"
+	}
+	if _, err := os.Stat("/opt/azcmagent"); err != nil && says("/proc/self/mountinfo", " "+keyDir+" ") || says("/run/systemd/container", "nspawn") {
+		p.startAgent = "a container reaches the agent only on the host's network (nspawn: VirtualEthernet=no; a pod: hostNetwork: true); if it is on it, run 'systemctl start himdsd' on the host"
+	}
+	return p
+}
 func forIdentity(failure *identity.Error, p platform) (Code, string) {
 	// by picks the hint for the source that failed.
 	by := func(arc, vm, entra string) string {

@@ -3,115 +3,113 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
-	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
-// apiServer is reached as a kubeconfig's cluster entry says.
+// apiServer is reached as client-go would reach it, but for the token, which doctor gets by itself.
 type apiServer struct {
-	url       string
-	transport *http.Transport
-	limit     time.Duration
-	trace     func(string)
+	url string
+	// impersonating is transport with the kubeconfig's impersonation.
+	transport, impersonating http.RoundTripper
+	insecure                 bool
+	limit                    time.Duration
+	log                      wire.Log
 	// date is the server's clock at its first answer, or zero.
 	date time.Time
 }
 
-func newAPIServer(cluster *clientcmdv1.Cluster, transport *http.Transport, trace func(string), limit time.Duration) (*apiServer, error) {
-	address := cluster.Server
-	if !strings.Contains(address, "://") {
-		address = "https://" + address
+func newAPIServer(config *rest.Config, d Doctor) (*apiServer, error) {
+	// This judges the stanza too, without running it.
+	if _, err := config.TransportConfig(); err != nil {
+		return nil, err
 	}
-	server, err := url.Parse(address)
-	if err != nil || server.Scheme != "https" || server.Host == "" {
-		return nil, input.Errorf("the kubeconfig's server is not an https:// URL").WithFix("correct it: without TLS, client-go sends no credential")
+	config.ExecProvider, config.Dial, config.NextProtos = nil, d.Dial, []string{"http/1.1"}
+	if config.Proxy == nil {
+		config.Proxy = wire.Proxied(d.Dial, d.Env.Get).Proxy
+	}
+	server, _, errURL := rest.DefaultServerUrlFor(config)
+	if err := cmp.Or(errURL, rest.LoadTLSFiles(config)); err != nil {
+		return nil, err
 	}
 	server.User = nil
-
-	transport.TLSClientConfig = &tls.Config{ServerName: cluster.TLSServerName, InsecureSkipVerify: cluster.InsecureSkipTLSVerify}
-	if cluster.ProxyURL != "" {
-		proxy, err := url.Parse(cluster.ProxyURL)
-		if err != nil {
-			return nil, input.Errorf("the kubeconfig's proxy-url is not a URL").WithFix("correct it, or remove it")
-		}
-		transport.Proxy = http.ProxyURL(proxy)
-	}
-	ca := cluster.CertificateAuthorityData
-	if len(ca) == 0 && cluster.CertificateAuthority != "" {
-		if ca, err = input.ReadRegularFile(cluster.CertificateAuthority); err != nil {
-			return nil, err
-		}
-	}
-	if len(ca) > 0 {
-		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(ca) {
-			return nil, input.Errorf("the kubeconfig's certificate authority holds no PEM certificate").WithFix(useClusterCA)
-		}
-	}
-	return &apiServer{url: strings.TrimRight(server.String(), "/"), transport: transport, limit: limit, trace: trace}, nil
+	a := &apiServer{url: strings.TrimRight(server.String(), "/"), insecure: config.Insecure, limit: d.Token.Timeout.Value, log: d.Log}
+	impersonating, errAs := rest.TransportFor(config)
+	config.Impersonate = rest.ImpersonationConfig{}
+	transport, err := rest.TransportFor(config)
+	a.transport, a.impersonating = transport, impersonating
+	return a, cmp.Or(errAs, err)
 }
 
-const useClusterCA = "write the kubeconfig again with this cluster's CA and the server name in its certificate: 'arclogin kubeconfig --server URL --certificate-authority FILE'"
+const useClusterCA = "write the kubeconfig again with this cluster's CA: 'arclogin kubeconfig --server URL --certificate-authority FILE'"
 
 // caller is who a request is from.
 type caller struct {
-	name, token string
-	impersonate http.Header
+	name, token  string
+	impersonates bool
 }
 
 // send makes one request: a POST if it has a body. If it fails, so does the check.
 func (a *apiServer) send(ctx context.Context, who caller, path, body string) (*wire.Reply, *Check) {
 	ctx, cancel := context.WithTimeout(ctx, a.limit)
 	defer cancel()
-	method := http.MethodGet
+	method, transport := http.MethodGet, a.transport
 	if body != "" {
 		method = http.MethodPost
 	}
-	req, err := http.NewRequestWithContext(ctx, method, a.url+path, strings.NewReader(body))
+	if who.impersonates {
+		transport = a.impersonating
+	}
+	// No failure is retried, but a request that may be lost gets another beside it.
+	reply, err := wire.Retry(ctx, func() { a.log.Notify("waiting for " + a.url) }, func(ctx context.Context) (*wire.Reply, error) {
+		req, err := http.NewRequestWithContext(ctx, method, a.url+path, strings.NewReader(body))
+		if err != nil {
+			return nil, err
+		}
+		if req.Header.Set("Content-Type", "application/json"); who.token != "" {
+			req.Header.Set("Authorization", "Bearer "+who.token)
+		}
+		reply, failure := wire.Send(transport, req, who.token)
+		if failure != nil {
+			return nil, failure
+		}
+		return reply, nil
+	})
 	if err != nil {
-		return nil, new(explained(err))
+		return nil, new(a.noReply(err))
 	}
-	if who.impersonate != nil {
-		req.Header = who.impersonate.Clone()
-	}
-	if who.token != "" {
-		req.Header.Set("Authorization", "Bearer "+who.token)
-	}
-	req.Header.Set("Content-Type", "application/json")
-
-	reply, failure := wire.Send(a.transport, req, who.token)
-	if failure != nil {
-		return nil, new(a.noReply(failure))
-	}
-	a.trace(fmt.Sprintf("%s %s: %s", method, req.URL, reply.StatusLine()))
+	a.log.Trace(fmt.Sprintf("%s %s: %s", method, a.url+path, reply.StatusLine()))
 	switch {
 	case reply.Busy():
 		return nil, new(failed(advice.Unreachable, a.url+" is unavailable: "+reply.Message(), "try again later; if it lasts, look at the control plane"))
 	case reply.Status == http.StatusUnauthorized && who.token != "":
 		token, _ := safetext.ParseClaims(who.token)
 		return nil, new(failed(advice.TokenRefused,
-			fmt.Sprintf("the API server does not accept the token (401); its audience is %q and its tenant %q", token.Audience, token.Tenant),
-			"the cluster must use Entra authentication, in that tenant and with that audience (--server-id); on AKS see 'az aks show --query aadProfile'"))
+			fmt.Sprintf("the API server does not accept the token (401); its issuer is %q and its audience %q", token.Issuer, token.Audience),
+			"the cluster must trust that issuer and audience (--server-id): on AKS see 'az aks show --query aadProfile'; for a control plane of your own, 'arclogin apiserver-config' prints what it needs"))
 	}
 	return reply, nil
 }
 
-func (a *apiServer) noReply(failure *wire.Error) Check {
+func (a *apiServer) noReply(err error) Check {
+	failure, ok := errors.AsType[*wire.Error](err)
+	if !ok {
+		return explained(err)
+	}
 	detail := a.url + " " + failure.Error()
 	switch failure.Problem {
+	case wire.CertificateName:
+		return failed(advice.Untrusted, detail, "the CA is not the cause: check the server's name in the kubeconfig, and where DNS or /etc/hosts sends it")
 	case wire.CertificateDates:
 		return failed(advice.Untrusted, detail, advice.ClockHint)
 	case wire.BadCertificate:
@@ -129,7 +127,7 @@ func (a *apiServer) checkReachable(ctx context.Context) Check {
 		return *failure
 	}
 	a.date, _ = http.ParseTime(reply.Header.Get("Date"))
-	if a.transport.TLSClientConfig.InsecureSkipVerify {
+	if a.insecure {
 		return warned(a.url+" answers, but insecure-skip-tls-verify lets anyone on the path take the token", useClusterCA)
 	}
 	return passed(a.url + " answers, and its certificate is trusted")
@@ -144,7 +142,7 @@ func (a *apiServer) checkClock(now time.Time) Check {
 		direction = "behind"
 	}
 	if skew.Abs() > advice.ClockTolerance {
-		return failed(advice.Other, fmt.Sprintf("this machine's clock is %s %s the API server's", skew.Abs().Round(time.Minute), direction), advice.ClockHint)
+		return failed(advice.Other, fmt.Sprintf("this machine's clock is %s %s the API server's", safetext.Span(skew.Abs().Round(time.Minute)), direction), advice.ClockHint)
 	}
 	return passed("agrees with the API server's")
 }

@@ -8,9 +8,11 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/client-go/rest"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/internal/emulator"
+	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/testhost"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -20,8 +22,8 @@ import (
 func fakeAPIServer(t *testing.T, handler http.HandlerFunc) *apiServer {
 	server := httptest.NewTLSServer(handler)
 	t.Cleanup(server.Close)
-	cluster := &clientcmdv1.Cluster{Server: server.URL, CertificateAuthorityData: emulator.CertificatePEM(server.Certificate())}
-	return testhost.Must(newAPIServer(cluster, wire.Direct(wire.Dial), func(string) {}, time.Minute))(t)
+	config := &rest.Config{Host: server.URL, TLSClientConfig: rest.TLSClientConfig{CAData: emulator.CertificatePEM(server.Certificate())}}
+	return testhost.Must(newAPIServer(config, Doctor{Token: invocation.NewToken(), Dial: wire.Dial, Log: wire.Log{Trace: func(string) {}, Notify: func(string) {}}}))(t)
 }
 
 func TestClockSkew(t *testing.T) {
@@ -29,7 +31,7 @@ func TestClockSkew(t *testing.T) {
 	if check := api.checkReachable(t.Context()); check.Status != OK {
 		t.Fatalf("got %+v", check)
 	}
-	for skew, want := range map[time.Duration]string{time.Minute: "agrees", time.Hour: "1h0m0s ahead of", -48 * time.Hour: "48h0m0s behind"} {
+	for skew, want := range map[time.Duration]string{time.Minute: "agrees", time.Hour: "1h0m0s ahead of", -48 * time.Hour: "2 days behind"} {
 		if check := api.checkClock(api.date.Add(skew)); !strings.Contains(check.Detail, want) || (check.Status == OK) != (want == "agrees") {
 			t.Errorf("%s: got %+v", skew, check)
 		}

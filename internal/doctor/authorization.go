@@ -3,7 +3,7 @@ package doctor
 import (
 	"context"
 	"encoding/json"
-	"net/http"
+	"slices"
 	"strings"
 
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
@@ -14,15 +14,6 @@ import (
 
 const grantsTakeTime = "a new grant can take minutes to work, which --wait sits out"
 
-// action is the resourceAttributes of an access review.
-type action struct {
-	Verb        string `json:"verb"`
-	Group       string `json:"group,omitempty"`
-	Resource    string `json:"resource"`
-	Subresource string `json:"subresource,omitempty"`
-	Name        string `json:"name,omitempty"`
-}
-
 // reviewer asks what one caller may do. After a request fails, every answer is no.
 type reviewer struct {
 	api     *apiServer
@@ -30,7 +21,7 @@ type reviewer struct {
 	failure *Check
 }
 
-func (r *reviewer) may(ctx context.Context, do action) bool {
+func (r *reviewer) may(ctx context.Context, do cluster.Action) bool {
 	attributes, err := json.Marshal(do)
 	if err != nil || r.failure != nil {
 		return false
@@ -49,63 +40,68 @@ func (r *reviewer) may(ctx context.Context, do action) bool {
 	return *review.Status.Allowed
 }
 
-// mayJoin looks for any of the documented ways to join.
+// missing returns the commands for the grants that are not in force: those of all nodes, or the caller's own.
+func (r *reviewer) missing(ctx context.Context, access cluster.Access, forNodes bool) (commands []Command) {
+	access.Users = []string{r.who.name}
+	for _, grant := range access.Grants() {
+		if grant.ForNodes == forNodes && slices.ContainsFunc(grant.Allows, func(do cluster.Action) bool { return !r.may(ctx, do) }) {
+			for _, words := range grant.Commands() {
+				commands = append(commands, command(words...))
+			}
+		}
+	}
+	return commands
+}
+
+// verdict is success unless a request failed, or there are commands to run.
+func (r *reviewer) verdict(missing []Command, success, lack, remedy string) Check {
+	switch {
+	case r.failure != nil:
+		return *r.failure
+	case missing != nil:
+		return failed(advice.TokenRefused, r.who.name+" "+lack+" (403)", "as a cluster admin, "+remedy+"; "+grantsTakeTime+":", missing...)
+	}
+	return passed(r.who.name + " " + success)
+}
+
+// mayJoin looks for any way to join, since a file alone does not show how kubelet will use it.
 func (a *apiServer) mayJoin(ctx context.Context, who caller, user *clientcmdv1.AuthInfo) Check {
 	r := &reviewer{api: a, who: who}
-	check := r.ways(ctx, user)
-	if r.failure != nil {
-		return *r.failure
-	}
-	return check
-}
-
-func (r *reviewer) ways(ctx context.Context, user *clientcmdv1.AuthInfo) Check {
 	if user.Impersonate != "" {
-		allowed := r.may(ctx, action{Verb: "impersonate", Resource: "users", Name: user.Impersonate})
+		allowed := r.may(ctx, cluster.Action{Verb: "impersonate", Resource: "users", Name: user.Impersonate})
 		for _, group := range user.ImpersonateGroups {
-			allowed = allowed && r.may(ctx, action{Verb: "impersonate", Resource: "groups", Name: group})
+			allowed = allowed && r.may(ctx, cluster.Action{Verb: "impersonate", Resource: "groups", Name: group})
 		}
-		if !allowed {
-			return r.lacksImpersonation(user)
+		if name, isNode := strings.CutPrefix(user.Impersonate, cluster.NodePrefix); !allowed {
+			missing := []Command{}
+			if isNode {
+				missing = append(missing, r.missing(ctx, cluster.Access{Join: cluster.Impersonate, NodeName: name}, false)...)
+			}
+			return r.verdict(missing, "", "may not act as "+user.Impersonate, "allow it")
 		}
-		r.who.name = user.Impersonate
-		r.who.impersonate = http.Header{"Impersonate-User": {user.Impersonate}, "Impersonate-Group": user.ImpersonateGroups}
+		r.who.name, r.who.impersonates = user.Impersonate, true
 	}
-
-	nodeName, _ := strings.CutPrefix(user.Impersonate, cluster.NodePrefix)
-	if r.may(ctx, action{Verb: "create", Resource: "nodes"}) && r.may(ctx, action{Verb: "patch", Resource: "nodes", Subresource: "status", Name: nodeName}) {
+	_, name, _ := strings.Cut(r.who.name, cluster.NodePrefix)
+	if r.missing(ctx, cluster.Access{Join: cluster.Direct, NodeName: name}, false) == nil {
 		return passed(r.who.name + " may join directly, with this file as kubelet's --kubeconfig")
 	}
-
-	request := action{Verb: "create", Group: "certificates.k8s.io", Resource: "certificatesigningrequests"}
-	var missing []Command
-	if !r.may(ctx, request) {
-		missing = append(missing, r.bind("arclogin-bootstrap", "system:node-bootstrapper"))
-	}
-	if request.Subresource = "nodeclient"; !r.may(ctx, request) {
-		missing = append(missing, r.bind("arclogin-approve", "system:certificates.k8s.io:certificatesigningrequests:nodeclient"))
-	}
-	if missing == nil {
-		return passed(r.who.name + " may join by TLS bootstrap, with this file as kubelet's --bootstrap-kubeconfig")
-	}
-	return failed(advice.TokenRefused, r.who.name+" has no role with which to join (403)",
-		"as a cluster admin, allow TLS bootstrap (to use this file as kubelet's --kubeconfig, bind system:node instead); "+grantsTakeTime+":", missing...)
+	return r.verdict(r.missing(ctx, cluster.Access{Join: cluster.Bootstrap}, false), "may join by TLS bootstrap, with this file as kubelet's --bootstrap-kubeconfig",
+		"has no role with which to join", "allow TLS bootstrap (for another way, see 'arclogin help rbac')")
 }
 
-func (r *reviewer) lacksImpersonation(user *clientcmdv1.AuthInfo) Check {
-	role := objectName("arclogin-node", strings.TrimPrefix(user.Impersonate, cluster.NodePrefix))
-	create := command("kubectl", "create", "clusterrole", role, "--verb=impersonate", "--resource=users,groups", "--resource-name="+user.Impersonate)
-	for _, group := range user.ImpersonateGroups {
-		create = append(create, command("--resource-name="+group)...)
+// checkRoles asks for the roles of the way that kubelet really joins by.
+func (d Doctor) checkRoles(ctx context.Context, f clusterFiles) Check {
+	r, access := &reviewer{api: f.token.api, who: f.who}, cluster.Access{Join: d.join(f), NodeName: d.kubelet.NodeName()}
+	if name, isNode := strings.CutPrefix(f.who.name, cluster.NodePrefix); isNode && name != access.NodeName {
+		return failed(advice.BadInput, "the cluster knows this machine as the node "+name+", but kubelet's name is "+access.NodeName, "run setup again with --node-name "+name)
 	}
-	return failed(advice.TokenRefused, r.who.name+" may not act as "+user.Impersonate+" (403)", "as a cluster admin, allow it; "+grantsTakeTime+":", create, r.bind(role, role))
-}
-
-func (r *reviewer) bind(prefix, role string) Command {
-	return command("kubectl", "create", "clusterrolebinding", objectName(prefix, r.who.name), "--clusterrole="+role, "--user="+r.who.name)
-}
-
-// objectName names a role or binding as the documented manifests do.
-func objectName(prefix, subject string) string {
-	return prefix + "-" + strings.NewReplacer("/", "-", "%", "-").Replace(subject)
+	if access.Join == cluster.Kubeadm && d.kubelet.hasJoined {
+		access.Join = cluster.Bootstrap // kubeadm has read all that it needs
+	}
+	way := "join by " + string(access.Join)
+	check := r.verdict(r.missing(ctx, access, false), "may "+way, "lacks a role to "+way, "grant it")
+	if check.Commands != nil && f.hasValidCertificate() {
+		return warned(check.Detail+", so it could not replace an expired certificate", check.Remedy, check.Commands...)
+	}
+	return check
 }

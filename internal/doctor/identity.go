@@ -63,7 +63,7 @@ func (d Doctor) checkIdentity(ctx context.Context, c *chain) chain {
 	})
 	step("agent", managed, func() Check { return passed(source.String() + " answers") })
 	step("key", onlyArc, func() Check { return passed("readable as " + currentUser()) })
-	step("token", nil, func() Check { return d.describeToken(token) })
+	step("token", nil, func() Check { return describeToken(token) })
 	return *c
 }
 
@@ -98,15 +98,17 @@ func identityFailure(err error, stage string) Check {
 	return check
 }
 
-func (d Doctor) describeToken(token identity.Token) Check {
-	decoded, err := safetext.ParseClaims(token.Value)
+func describeToken(token identity.Token) Check {
+	claims, err := safetext.ParseClaims(token.Value)
 	if err != nil {
 		return warned(err.Error(), explained(err).Remedy)
 	}
+	check := passed(claims.String())
 	if _, clockWarning := advice.Life(token, time.Now()); clockWarning != "" {
-		return warned(decoded.String()+"\n"+clockWarning, advice.ClockHint)
+		check = warned(check.Detail+"\n"+clockWarning, advice.ClockHint)
 	}
-	return passed(decoded.String())
+	check.facts = Facts{ObjectID: claims.ObjectID, Tenant: claims.Tenant}
+	return check
 }
 
 func currentUser() string {

@@ -2,115 +2,136 @@ package doctor
 
 import (
 	"cmp"
-	"context"
-	"fmt"
+	"crypto/tls"
+	"crypto/x509"
 	"path/filepath"
 	"strings"
-	"time"
 
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/credential"
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
+	"github.com/arclogin/arclogin/internal/node"
 	"github.com/arclogin/arclogin/internal/safetext"
-	"github.com/arclogin/arclogin/internal/wire"
 )
 
-// clusterChecks follow one kubeconfig from the file to the right to join.
-type clusterChecks struct {
-	Doctor
-	// file is the verdict on the file itself. The fields below are set if it passed.
-	file   Check
-	config *credential.Kubeconfig
-	plugin plugin
-	api    *apiServer
+// kubeconfig is a file as client-go sees it. It has a stanza, a certificate or neither.
+type kubeconfig struct {
+	path string
+	// verdict is on the file itself. api is set if it passed.
+	verdict     Check
+	config      *credential.Kubeconfig
+	api         *apiServer
+	plugin      plugin
+	certificate *x509.Certificate
 }
 
-func (d Doctor) openKubeconfig() *clusterChecks {
-	k := &clusterChecks{Doctor: d}
-	k.file = k.open()
+// isIssued reports whether the user is one such as kubelet writes after a TLS bootstrap.
+func (k *kubeconfig) isIssued() bool {
+	return k.config != nil && k.config.User.Exec == nil && (k.config.User.ClientCertificate != "" || len(k.config.User.ClientCertificateData) > 0)
+}
+
+func (k *kubeconfig) hasStanza() bool {
+	return k != nil && k.config != nil && k.config.User.Exec != nil
+}
+
+func (d Doctor) open(path string) *kubeconfig {
+	k := &kubeconfig{path: path}
+	k.verdict = k.load(d)
 	return k
 }
 
-func (k *clusterChecks) open() Check {
-	data, err := input.ReadRegularFile(k.Kubeconfig)
+func (k *kubeconfig) load(d Doctor) Check {
+	// Ours reads it first: within limits, and with errors that give a line.
+	data, err := input.ReadLargeRegular(k.path)
+	if err == nil {
+		k.config, err = credential.ParseKubeconfig(k.path, data, "")
+	}
 	if err != nil {
+		k.config = nil
 		return explained(err)
 	}
-	config, err := credential.ParseKubeconfig(k.Kubeconfig, data, "")
-	if err != nil {
-		return explained(err)
+	dir, _ := filepath.Abs(filepath.Dir(k.path))
+	k.config.ResolvePaths(dir)
+
+	name, exec, issued := safetext.Line(k.path), k.config.User.Exec, k.isIssued()
+	convert := func(problem, remedy string, flags ...string) Check {
+		return failed(advice.BadInput, name+" "+problem, remedy+":", command(append([]string{"arclogin", "kubeconfig", "--from=" + k.path, "--out=" + k.path}, flags...)...))
 	}
-	if dir, err := filepath.Abs(filepath.Dir(k.Kubeconfig)); err == nil {
-		config.ResolvePaths(dir)
+	if !issued {
+		// Only our copy of the file is changed.
+		switch others := k.config.RemoveOtherCredentials(); {
+		case exec == nil:
+			return convert("has no exec stanza for its user", "to use this machine's identity instead, convert it")
+		case len(others) > 0:
+			return convert("gives its user "+strings.Join(others, ", ")+", which silently turns the exec stanza off", "remove the other credential")
+		case exec.InteractiveMode == clientcmdv1.AlwaysExecInteractiveMode:
+			return convert("has an exec stanza that needs a terminal, which kubelet lacks", "write the stanza again")
+		}
 	}
 
-	convert := func(problem, remedy string) Check {
-		return failed(advice.BadInput, safetext.Line(k.Kubeconfig)+" "+problem, remedy+":", command("arclogin", "kubeconfig", "--from="+k.Kubeconfig, "--out="+k.Kubeconfig))
+	var connection *rest.Config
+	loaded, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: k.path}).Load()
+	if err == nil {
+		connection, err = clientcmd.NewNonInteractiveClientConfig(*loaded, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 	}
-	const rewrite = "write the stanza again"
-	// Only our copy of the file is changed.
-	exec, others := config.User.Exec, config.RemoveOtherCredentials()
+	if err == nil {
+		k.api, err = newAPIServer(connection, d)
+	}
 	switch {
-	case !input.KubernetesReads(data):
-		return convert("is saved in a form that kubelet cannot read", rewrite)
-	case exec == nil:
-		return convert("has no exec stanza for its user", "if kubelet wrote this file after a TLS bootstrap, check the bootstrap kubeconfig instead; otherwise convert it")
-	case len(others) > 0:
-		return convert("gives its user "+strings.Join(others, ", ")+", which silently turns the exec stanza off", "remove the other credential")
-	case exec.APIVersion != string(credential.ExecV1) && exec.APIVersion != string(credential.ExecV1beta1):
-		return convert(fmt.Sprintf("has an exec stanza in the unsupported version %q", exec.APIVersion), rewrite)
-	case exec.InteractiveMode == clientcmdv1.AlwaysExecInteractiveMode, exec.InteractiveMode == "" && exec.APIVersion == string(credential.ExecV1):
-		return convert("lacks interactiveMode: Never in its exec stanza", rewrite)
+	case err != nil && !issued && k.conversionMends():
+		return convert("is refused by client-go: "+node.ClientGoMessage(err), "write it again")
+	case err != nil:
+		return failed(advice.BadInput, name+" is refused by client-go: "+node.ClientGoMessage(err), "correct that in the file; kubectl refuses it too")
+	case !strings.HasPrefix(connection.Host, "https://"):
+		return failed(advice.BadInput, "the server in "+name+" is not an https:// URL", "correct it: without TLS, client-go sends no credential")
+	case issued:
+		pair, err := tls.X509KeyPair(connection.CertData, connection.KeyData)
+		if k.certificate = pair.Leaf; err != nil {
+			return failed(advice.BadInput, name+" has a certificate that cannot be used: "+err.Error(), "correct it")
+		}
+		return passed(name + " has a client certificate for " + k.api.url)
 	}
-	if k.plugin, err = findPlugin(config); err != nil {
-		return convert(err.Error(), "install it there, or point the stanza at this program")
+	if k.plugin, err = d.findPlugin(k.config); err != nil {
+		self, _ := node.Executable()
+		return convert(err.Error(), "install it there, or point the stanza at this program", "--command="+self)
 	}
-	if k.api, err = newAPIServer(config.Cluster, wire.Proxied(k.Dial, k.Getenv), k.Log.Trace, k.Token.Timeout.Value); err != nil {
-		return explained(err)
-	}
-	k.config = config
 	return passed("runs " + k.plugin.path + " for " + k.api.url)
 }
 
-// asStanza returns the doctor with the stanza's identity and environment, if we can read them,
-// so that the first checks also see what kubelet sees.
-func (k *clusterChecks) asStanza() Doctor {
-	d := k.Doctor
-	if k.config == nil {
-		return d
-	}
-	exec := *k.config.User.Exec
-	if isArclogin(k.plugin.path) {
-		exec.Command = "arclogin"
-	}
-	// Running the stanza will report any error.
-	if stanza, err := invocation.ParseStanza(&exec); cmp.Or(err, stanza.Unsupported) == nil && !stanza.Opaque {
-		d.Token, d.Overruled, d.Getenv = stanza.Token, stanza.Warnings, invocation.Env(exec.Env).Get
-	}
-	return d
+// conversionMends reports whether the fault is in the file's form or in the stanza, which a conversion writes afresh.
+func (k *kubeconfig) conversionMends() bool {
+	_, errForm := clientcmd.LoadFromFile(k.path)
+	again, _ := k.config.Marshal()
+	_, errAgain := clientcmd.Load(again)
+	exec := k.config.User.Exec
+	return errForm != nil && errAgain == nil || exec.APIVersion != string(credential.ExecV1beta1) && (exec.APIVersion != string(credential.ExecV1) || exec.InteractiveMode == "")
 }
 
-func (k *clusterChecks) check(ctx context.Context, c *chain, afterToken chain) {
-	c.check("kubeconfig", func() Check { return k.file })
-	if c.brokenAt == "" {
-		*c = afterToken
+// stanza returns what the stanza asks for, in kubelet's environment, if it is a known tool's and can be read.
+func (k *kubeconfig) stanza() (stanza invocation.Stanza, ok bool) {
+	if !k.hasStanza() {
+		return stanza, false
 	}
-	var who caller
-	c.check("stanza", func() (check Check) {
-		who.token, check = k.plugin.run(ctx, k.Token.Timeout.Value)
-		return check
-	})
-	c.check("api-server", func() Check { return k.api.checkReachable(ctx) })
-	c.check("clock", func() Check { return k.api.checkClock(time.Now()) })
-	c.check("authentication", func() (check Check) {
-		who.name, check = k.api.whoIs(ctx, who.token)
-		return check
-	})
-	c.check("authorization", func() Check { return k.api.mayJoin(ctx, who, k.config.User) })
-	if k.api != nil {
-		k.api.transport.CloseIdleConnections()
+	exec := *k.config.User.Exec
+	if exec.Env = k.plugin.env; isArclogin(k.plugin.path) {
+		exec.Command = "arclogin"
 	}
+	stanza, err := invocation.ParseStanza(&exec)
+	return stanza, cmp.Or(err, stanza.Unsupported) == nil && !stanza.Opaque
+}
+
+// asStanza lets the first checks see what kubelet sees. If the stanza is bad, running it will say so.
+func (k *kubeconfig) asStanza(d Doctor) Doctor {
+	if stanza, ok := k.stanza(); ok && k.verdict.Status == OK {
+		if d.Token.Timeout.Origin.Layer == invocation.Flag {
+			stanza.Timeout = d.Token.Timeout
+		}
+		d.Token, d.Overruled, d.Env = stanza.Token, stanza.Warnings, k.plugin.env
+	}
+	return d
 }

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -20,94 +21,107 @@ import (
 	"github.com/arclogin/arclogin/credential"
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // servicePath is all the environment that systemd gives kubelet.
 const servicePath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// plugin is an exec stanza whose command has been found.
+// plugin is a program that kubelet runs, with its whole environment.
 type plugin struct {
-	path    string
-	stanza  *clientcmdv1.ExecConfig
-	cluster *clientcmdv1.Cluster
+	path string
+	args []string
+	env  invocation.Env
+	// request is what client-go would tell an exec stanza.
+	request clientauthv1.ExecCredential
 }
 
-func findPlugin(config *credential.Kubeconfig) (plugin, error) {
-	name := config.User.Exec.Command
-	candidates := []string{name}
-	if filepath.Base(name) == name && runtime.GOOS != "windows" {
+// findPlugin gives the stanza kubelet's environment, or without Node a bare one.
+func (d Doctor) findPlugin(config *credential.Kubeconfig) (plugin, error) {
+	stanza := config.User.Exec
+	p := plugin{args: stanza.Args, request: clientauthv1.ExecCredential{TypeMeta: metav1.TypeMeta{APIVersion: stanza.APIVersion, Kind: "ExecCredential"}}}
+	if stanza.ProvideClusterInfo {
+		p.request.Spec.Cluster = &clientauthv1.Cluster{Server: config.Cluster.Server, CertificateAuthorityData: config.Cluster.CertificateAuthorityData}
+	}
+	if runtime.GOOS != "windows" {
+		p.env = p.env.With("PATH", servicePath)
+	}
+	if d.Node {
+		p.env = append(p.env, d.Env...)
+	}
+	candidates := []string{stanza.Command}
+	if filepath.Base(stanza.Command) == stanza.Command && runtime.GOOS != "windows" {
 		candidates = nil
-		for _, dir := range filepath.SplitList(servicePath) {
-			candidates = append(candidates, filepath.Join(dir, name))
+		for _, dir := range filepath.SplitList(p.env.Get("PATH")) {
+			candidates = append(candidates, filepath.Join(dir, stanza.Command))
 		}
 	}
+	p.env = append(p.env, stanza.Env...)
 	for _, candidate := range candidates {
-		if path, err := exec.LookPath(candidate); err == nil {
-			return plugin{path, config.User.Exec, config.Cluster}, nil
+		if p.path, _ = exec.LookPath(candidate); p.path != "" {
+			return p, nil
 		}
 	}
-	return plugin{}, fmt.Errorf("runs %q, which a service would not find or could not execute", name)
+	return p, fmt.Errorf("runs %q, which a service would not find or could not execute", safetext.Path(stanza.Command))
 }
 
 // isArclogin also knows this program behind a link with another tool's name.
 func isArclogin(path string) bool {
-	self, err := os.Executable()
-	return input.Program(path) == "arclogin" || err == nil && input.SameFile(path, self)
+	self, _ := os.Executable()
+	target, _ := filepath.EvalSymlinks(path)
+	return input.Program(path) == "arclogin" || input.Program(target) == "arclogin" || input.SameFile(path, self)
 }
 
-// run runs the stanza as client-go would, in a bare environment.
-func (p plugin) run(ctx context.Context, limit time.Duration) (token string, check Check) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	request := clientauthv1.ExecCredential{TypeMeta: metav1.TypeMeta{APIVersion: p.stanza.APIVersion, Kind: "ExecCredential"}}
-	if p.stanza.ProvideClusterInfo {
-		request.Spec.Cluster = &clientauthv1.Cluster{Server: p.cluster.Server, CertificateAuthorityData: p.cluster.CertificateAuthorityData}
-	}
-	info, err := json.Marshal(request)
-	if err != nil {
-		return "", explained(err)
-	}
-	var stdout, stderr boundedBuffer
-	cmd := exec.CommandContext(ctx, p.path, p.stanza.Args...)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, 100*time.Millisecond
-	cmd.Env = []string{"KUBERNETES_EXEC_INFO=" + string(info)}
-	if runtime.GOOS != "windows" {
-		cmd.Env = append(cmd.Env, "PATH="+servicePath)
-	}
-	for _, variable := range p.stanza.Env {
-		cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
-	}
+const useOurs = "make the stanza work without a login shell's variables, or convert the file with 'arclogin kubeconfig --from'"
 
-	const useOurs = "make the stanza work without a login shell's variables, or convert the file with 'arclogin kubeconfig --from'"
-	if err := cmd.Run(); err != nil {
-		said, hint, _ := strings.Cut(stderr.text.String(), "\nhint: ")
-		said = safetext.Excerpt(said, p.secrets()...)
-		if ctx.Err() != nil {
-			return "", failed(advice.Unreachable, fmt.Sprintf("gave no credential within %s: %s", limit, said), "kubelet would wait too: check what the stanza's source is waiting for")
-		}
-		// Only our own exit codes and hints mean what doctor's do.
-		if code := advice.Code(cmd.ProcessState.ExitCode()); isArclogin(p.path) && code > advice.OK && code <= advice.TokenRefused {
-			return "", failed(code, "failed in a bare environment: "+said, cmp.Or(strings.TrimSpace(hint), useOurs))
-		}
-		return "", failed(advice.Other, fmt.Sprintf("failed in a bare environment (%v): %s", err, said), useOurs)
-	}
-
+// credential runs an exec stanza as client-go would.
+func (p plugin) credential(ctx context.Context, limit time.Duration) (token string, check Check) {
+	info, _ := json.Marshal(p.request)
+	p.env = p.env.With("KUBERNETES_EXEC_INFO", string(info))
+	stdout, failure := p.run(ctx, nil, limit, "in a service's environment")
 	var reply clientauthv1.ExecCredential
 	switch {
-	case json.Unmarshal([]byte(stdout.text.String()), &reply) != nil || reply.Status == nil || !safetext.IsToken(reply.Status.Token):
+	case failure != nil:
+		return "", *failure
+	case json.Unmarshal(stdout, &reply) != nil || reply.Status == nil || !safetext.IsToken(reply.Status.Token):
 		return "", failed(advice.Untrusted, "printed no ExecCredential with a token", useOurs)
-	case reply.APIVersion != p.stanza.APIVersion:
+	case reply.APIVersion != p.request.APIVersion:
 		return "", failed(advice.Untrusted, fmt.Sprintf("answered in %q, not in the stanza's version", safetext.Excerpt(reply.APIVersion)), useOurs)
 	}
-	return reply.Status.Token, passed("gives a token in a bare environment")
+	return reply.Status.Token, passed("gives a token in a service's environment")
+}
+
+func (p plugin) run(ctx context.Context, stdin []byte, limit time.Duration, how string) ([]byte, *Check) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var stdout, stderr boundedBuffer
+	cmd := exec.CommandContext(ctx, p.path, p.args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env, cmd.WaitDelay = bytes.NewReader(stdin), &stdout, &stderr, []string{}, 100*time.Millisecond
+	for _, variable := range p.env {
+		cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
+	}
+	err := cmd.Run()
+	if err == nil {
+		return []byte(stdout.text.String()), nil
+	}
+	said, hint, _ := strings.Cut(stderr.text.String(), "\nhint: ")
+	said = safetext.Excerpt(said, p.secrets()...)
+	if ctx.Err() != nil {
+		return nil, new(failed(advice.Unreachable, "gave no credential in time: "+said, "kubelet would wait too: check what its source is waiting for"))
+	}
+	// Only our own exit codes and hints mean what doctor's do.
+	if code := advice.Code(cmd.ProcessState.ExitCode()); isArclogin(p.path) && code > advice.OK && code <= advice.TokenRefused {
+		return nil, new(failed(code, "failed "+how+": "+said, cmp.Or(strings.TrimSpace(hint), useOurs)))
+	}
+	return nil, new(failed(advice.Other, fmt.Sprintf("failed %s (%v): %s", how, err, said), useOurs))
 }
 
 // secrets guesses which of the stanza's values must not be shown if the plugin repeats them.
 func (p plugin) secrets() (values []string) {
-	named := slices.Clone(p.stanza.Env)
+	named := slices.Clone(p.env)
 	// A whole shell command may be one argument.
-	args := strings.Fields(strings.NewReplacer(`"`, "", "'", "").Replace(strings.Join(p.stanza.Args, " ")))
+	args := strings.Fields(strings.NewReplacer(`"`, "", "'", "").Replace(strings.Join(p.args, " ")))
 	for i, arg := range args {
 		name, value, joined := strings.Cut(arg, "=")
 		if !joined && strings.HasPrefix(arg, "-") && i+1 < len(args) {

@@ -37,7 +37,7 @@ func (d Doctor) registryTarget() (server, repository string, err error) {
 
 func (d Doctor) checkRegistry(ctx context.Context, c *chain) {
 	server, repository, _ := d.registryTarget() // Validate has seen to the error
-	registry := acr.Registry{LoginServer: server, Network: acr.NewNetwork(d.Dial, d.Getenv, d.Log)}
+	registry := acr.Registry{LoginServer: server, Network: acr.NewNetwork(d.Dial, d.Env.Get, d.Log)}
 	ctx, cancel := context.WithTimeout(ctx, d.Token.Timeout.Value)
 	defer cancel()
 	var objectID, refreshToken string

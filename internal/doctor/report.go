@@ -1,8 +1,10 @@
 package doctor
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/safetext"
@@ -28,6 +30,14 @@ type Check struct {
 	Remedy   string    `json:"remedy"`
 	Commands []Command `json:"-"`
 	code     advice.Code
+	facts    Facts
+}
+
+// Facts are what a monitor wants without reading prose. Each is left out if it is not known.
+type Facts struct {
+	ObjectID           string    `json:"objectId,omitempty"`
+	Tenant             string    `json:"tenant,omitempty"`
+	CertificateExpires time.Time `json:"certificateExpires,omitzero"`
 }
 
 // Command is a shell command as words that are already quoted.
@@ -42,9 +52,12 @@ func command(words ...string) Command {
 	return quoted
 }
 
-func passed(detail string) Check         { return Check{Status: OK, Detail: detail} }
-func notNeeded(why string) Check         { return Check{Status: Skipped, Detail: why} }
-func warned(detail, remedy string) Check { return Check{Status: Warn, Detail: detail, Remedy: remedy} }
+func passed(detail string) Check { return Check{Status: OK, Detail: detail} }
+func notNeeded(why string) Check { return Check{Status: Skipped, Detail: why} }
+
+func warned(detail, remedy string, commands ...Command) Check {
+	return Check{Status: Warn, Detail: detail, Remedy: remedy, Commands: commands}
+}
 
 func failed(code advice.Code, detail, remedy string, commands ...Command) Check {
 	return Check{Status: Fail, Detail: detail, Remedy: remedy, Commands: commands, code: code}
@@ -59,6 +72,16 @@ func (r Report) Code() advice.Code {
 		return r[at].code
 	}
 	return advice.OK
+}
+
+// with returns the names of the checks that have status.
+func (r Report) with(status Status) (names []string) {
+	for _, c := range r {
+		if c.Status == status {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
 
 // Since returns the checks whose verdict differs from the earlier report's.
@@ -81,7 +104,8 @@ func (c Check) fullRemedy() string {
 
 // Document is the report for programs. Its field names are a promise to users.
 type Document struct {
-	OK     bool    `json:"ok"`
+	OK bool `json:"ok"`
+	Facts
 	Checks []Check `json:"checks"`
 }
 
@@ -90,6 +114,8 @@ func (r Report) Document() Document {
 	document := Document{OK: r.Code() == advice.OK, Checks: slices.Clone(r)}
 	for i, c := range r {
 		document.Checks[i].Remedy = c.fullRemedy()
+		document.ObjectID, document.Tenant = cmp.Or(document.ObjectID, c.facts.ObjectID), cmp.Or(document.Tenant, c.facts.Tenant)
+		document.CertificateExpires = cmp.Or(document.CertificateExpires, c.facts.CertificateExpires)
 	}
 	return document
 }
@@ -108,6 +134,9 @@ func (c *chain) check(name string, run func() Check) {
 	}
 	if result.Status == Fail {
 		c.brokenAt = name
+	}
+	if len(result.Commands) == 0 {
+		result.Remedy = strings.TrimSuffix(strings.TrimSuffix(result.Remedy, ":"), ", or")
 	}
 	result.Name, result.Detail, result.Remedy = name, safetext.Lines(result.Detail), safetext.Lines(result.Remedy)
 	*c.report = append(*c.report, result)

@@ -42,16 +42,12 @@ func (r Report) Text(colour bool) string {
 
 // Summary returns the closing line of the text.
 func (r Report) Summary() string {
-	var failures []string
-	for _, c := range r {
-		if c.Status == Fail {
-			failures = append(failures, c.Name)
-		}
+	if failures := r.with(Fail); failures != nil {
+		return fmt.Sprintf("\nFailed: %s (exit code %d).\n", strings.Join(failures, ", "), r.Code())
+	} else if warnings := r.with(Warn); warnings != nil {
+		return "\nNo check failed. Warnings: " + strings.Join(warnings, ", ") + ".\n"
 	}
-	if failures == nil {
-		return "\nNo check failed.\n"
-	}
-	return fmt.Sprintf("\nFailed: %s (exit code %d).\n", strings.Join(failures, ", "), r.Code())
+	return "\nNo check failed.\n"
 }
 
 func writeColumn(out *strings.Builder, label, text string) {

@@ -206,12 +206,6 @@ func lineOf(err error) (line int) {
 	return line
 }
 
-// KubernetesReads reports whether Kubernetes' own programs, which forgive less, can parse data.
-func KubernetesReads(data []byte) bool {
-	object, err := yaml.YAMLToJSON(data)
-	return json.Valid(data) || err == nil && bytes.HasPrefix(object, []byte("{"))
-}
-
 // MismatchedField returns " at FIELD" for an error from decoding JSON into a struct, if it names one.
 func MismatchedField(err error) string {
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {

@@ -81,13 +81,18 @@ func readFile(path string, limit int) ([]byte, error) {
 
 // ReadRegularFile reads a file that we went looking for, where a pipe would hang the run.
 // A link to the null device, systemd's way to mask a file, reads as empty.
-func ReadRegularFile(path string) ([]byte, error) {
+func ReadRegularFile(path string) ([]byte, error) { return readRegular(path, MaxSize) }
+
+// ReadLargeRegular is ReadRegularFile for a kubeconfig.
+func ReadLargeRegular(path string) ([]byte, error) { return readRegular(path, MaxLargeSize) }
+
+func readRegular(path string, limit int) ([]byte, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, unreadable(path, err)
 	}
 	if info.Mode().IsRegular() {
-		return readFile(path, MaxSize)
+		return readFile(path, limit)
 	}
 	if SameFile(path, os.DevNull) {
 		return nil, nil

@@ -3,6 +3,7 @@ package invocation
 import (
 	"errors"
 	"io"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -111,10 +112,20 @@ func klogLevels(set *pflag.FlagSet, args []string) []string {
 // Env is the variables of an exec stanza or of a provider.
 type Env []clientcmdv1.ExecEnvVar
 
+// ParseEnv reads NAME=value entries.
+func ParseEnv(entries []string) (e Env) {
+	for _, entry := range entries {
+		if name, value, _ := strings.Cut(entry, "="); name != "" {
+			e = append(e, clientcmdv1.ExecEnvVar{Name: name, Value: value})
+		}
+	}
+	return e
+}
+
 // Get is os.Getenv for e. As in a process, the last entry wins.
 func (e Env) Get(name string) (value string) {
 	for _, entry := range e {
-		if entry.Name == name {
+		if entry.Name == name || runtime.GOOS == "windows" && strings.EqualFold(entry.Name, name) {
 			value = entry.Value
 		}
 	}

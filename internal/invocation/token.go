@@ -140,6 +140,9 @@ func (t *Token) Get(ctx context.Context, client identity.Client) (identity.Token
 	return client.ApplicationToken(ctx, app, t.ServerID.Value)
 }
 
+// IdentityArgs returns the flags with which another command gets the same token.
+func (t *Token) IdentityArgs() []string { return t.Options().args() }
+
 // Args returns the arguments and the variables that give t. Secrets go in variables,
 // where other users cannot list them, unless t ignores variables.
 func (t *Token) Args() (args []string, env Env) {

@@ -1,21 +1,16 @@
 package node
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
-
-	k8sjson "k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/yaml"
 
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
@@ -35,8 +30,10 @@ type Kubelet struct {
 	Env     invocation.Env
 	// Unit is the systemd service that starts it, if there is one.
 	Unit string
-	// PID is zero unless this was read from a running process.
+	// These are zero unless it was read from a running process.
 	PID int
+	Age time.Duration
+	Dir string
 	// Embedded is set for k3s and RKE2, which start kubelet and join by themselves.
 	Embedded bool
 
@@ -79,6 +76,38 @@ func (k Kubelet) Flag(name string) string {
 	return values[len(values)-1]
 }
 
+// File returns the path that a flag names, or "".
+func (k Kubelet) File(flag string) string { return from(cmp.Or(k.Dir, "/"), k.Flag(flag)) }
+
+func from(dir, path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+// NamedFiles returns the files, besides its kubeconfigs and configs, that kubelet does not start without.
+func (k Kubelet) NamedFiles(config Config) (paths []string) {
+	for flag, path := range map[string]string{"client-ca-file": config.Authentication.X509.ClientCAFile, "tls-cert-file": config.TLSCertFile, "tls-private-key-file": config.TLSKeyFile, "config-dir": ""} {
+		if path = cmp.Or(k.File(flag), from(filepath.Dir(k.File(ConfigFlag)), path)); path != "" {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+// HasNewerFiles reports whether a config, which a running kubelet read only as it started, has been written since.
+func (k Kubelet) HasNewerFiles() bool {
+	return slices.ContainsFunc([]string{ConfigFlag, ProviderConfigFlag}, func(flag string) bool {
+		info, err := os.Stat(k.File(flag))
+		return err == nil && time.Since(info.ModTime()) >= 0 && time.Since(info.ModTime()) < k.Age
+	})
+}
+
+// JoinsByKubeadm reports whether k has the bootstrap kubeconfig that setup writes for kubeadm.
+func (k Kubelet) JoinsByKubeadm() bool { return k.Flag(BootstrapFlag) == at.kubeconfig }
+
 // HasLabel reports whether kubelet registers with the label. Repeated --node-labels add up.
 func (k Kubelet) HasLabel(label string) bool {
 	key, _, _ := strings.Cut(label, "=")
@@ -95,66 +124,6 @@ func (k Kubelet) HasLabel(label string) bool {
 func (k Kubelet) NodeName() string {
 	host, _ := os.Hostname()
 	return strings.ToLower(strings.TrimSpace(cmp.Or(strings.ReplaceAll(k.Flag("hostname-override"), "%H", host), host)))
-}
-
-// Config is what we use of kubelet's configuration.
-type Config struct {
-	RotateCertificates bool            `json:"rotateCertificates"`
-	FeatureGates       map[string]bool `json:"featureGates"`
-}
-
-// Config reads k's config file and its drop-ins, and applies the flags that beat them.
-func (m Machine) Config(k Kubelet) (Config, error) {
-	config := Config{FeatureGates: map[string]bool{}}
-	var files []string
-	if path := k.Flag(ConfigFlag); path != "" {
-		files = []string{m.Root + path}
-	}
-	if dir := k.Flag("config-dir"); dir != "" {
-		dropIns, _ := filepath.Glob(m.Root + dir + "/*.conf")
-		files = append(files, dropIns...)
-	}
-	for _, path := range files {
-		object, _, err := readAsKubelet(path, nil)
-		if err != nil {
-			return config, err
-		}
-		if err := k8sjson.Unmarshal(object, &config); err != nil {
-			return config, input.Errorf("%s has a value of the wrong kind%s", safetext.Line(path), input.MismatchedField(err)).WithFix("correct it")
-		}
-	}
-	if on, err := strconv.ParseBool(k.Flag("rotate-certificates")); err == nil {
-		config.RotateCertificates = on
-	}
-	for gate := range strings.SplitSeq(strings.Join(k.flags("feature-gates"), ","), ",") {
-		if name, value, ok := strings.Cut(gate, "="); ok && config.FeatureGates != nil {
-			config.FeatureGates[strings.TrimSpace(name)], _ = strconv.ParseBool(strings.TrimSpace(value))
-		}
-	}
-	return config, nil
-}
-
-// readAsKubelet returns a config file, or planned content for it, as JSON. kubelet forgives less
-// than we do: a file that starts with a brace must be plain JSON, and any other plain YAML.
-func readAsKubelet(path string, data []byte) (object []byte, repeatsKey bool, err error) {
-	if data == nil {
-		if data, err = input.ReadRegularFile(path); err != nil {
-			return nil, false, err
-		}
-	}
-	if object, err = input.ToJSON(path, data); err != nil {
-		return nil, false, err
-	}
-	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
-		err = json.Unmarshal(data, new(json.RawMessage))
-	} else if _, err = yaml.YAMLToJSON(data); err == nil {
-		_, errStrict := yaml.YAMLToJSONStrict(data)
-		repeatsKey = errStrict != nil
-	}
-	if err != nil {
-		return nil, false, input.Errorf("%s is saved in a form that kubelet cannot read", safetext.Line(path)).WithFix("save it as block YAML, or as JSON without comments or trailing commas")
-	}
-	return object, repeatsKey, nil
 }
 
 // Version parses text, or if that is empty asks k's program, or the kubelet on PATH.

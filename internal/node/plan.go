@@ -56,7 +56,7 @@ func (p *Plan) Apply(ctx context.Context, dryRun, restart bool) error {
 	}
 	m, unit := p.machine, p.kubelet.Unit
 	running, found := m.Running()
-	isStale := p.Changed || !p.kubelet.Embedded && (!found || p.kubelet.Program != "" && !slices.Equal(running.Args, p.kubelet.Args))
+	isStale := p.Changed || !p.kubelet.Embedded && (!found || running.HasNewerFiles() || p.kubelet.Program != "" && !slices.Equal(running.Args, p.kubelet.Args))
 	if unit == "" || !isStale {
 		return nil
 	}

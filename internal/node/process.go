@@ -3,10 +3,14 @@ package node
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/arclogin/arclogin/internal/invocation"
 )
 
 // process is a directory under /proc.
@@ -31,6 +35,19 @@ func (p process) pid() int {
 	return pid
 }
 
+// age does not depend on the clock having been right when the process started.
+func (p process) age() time.Duration {
+	const startField, ticksPerSecond = 19, 100
+	var uptime, started float64
+	_, _ = fmt.Sscan(p.read("../uptime"), &uptime)
+	_, stat, _ := strings.Cut(p.read("stat"), ") ")
+	if fields := strings.Fields(stat); len(fields) > startField {
+		_, _ = fmt.Sscan(fields[startField], &started)
+	}
+	// The kernel's two clocks are coarse, so a file that was written just before the start must not look newer.
+	return time.Duration((uptime-started/ticksPerSecond)*float64(time.Second)) - 50*time.Millisecond
+}
+
 // rootProcesses lists root's processes of a program, leaving out those of pods.
 // doctor runs what kubelet's files name, so it must not take anyone else's program for kubelet.
 func (m Machine) rootProcesses(program string) (found []process) {
@@ -47,11 +64,7 @@ func (m Machine) rootProcesses(program string) (found []process) {
 // Running returns the kubelet that is running, if there is one outside any container.
 func (m Machine) Running() (k Kubelet, found bool) {
 	for _, p := range m.rootProcesses("kubelet") {
-		k = Kubelet{Program: p.link("exe"), Args: p.strings("cmdline")[1:], PID: p.pid()}
-		for _, entry := range p.strings("environ") {
-			name, value, _ := strings.Cut(entry, "=")
-			k.Env = k.Env.With(name, value)
-		}
+		k = Kubelet{Program: p.link("exe"), Args: p.strings("cmdline")[1:], Env: invocation.ParseEnv(p.strings("environ")), PID: p.pid(), Age: p.age(), Dir: p.link("cwd")}
 		if !slices.Contains(k.Args, "--version") {
 			return k, true
 		}
@@ -59,9 +72,10 @@ func (m Machine) Running() (k Kubelet, found bool) {
 	return Kubelet{}, false
 }
 
-// Container returns a process that has kubelet's view of the machine, if that is not ours, and
-// the namespaces in which it differs. That is kubelet itself, or the init of an nspawn container.
-func (m Machine) Container() (pid int, namespaces []string) {
+// InContainer returns a command that runs this program again with kubelet's view of the machine, or nil
+// if that is our own. It takes the view from kubelet itself, or from the init of an nspawn container.
+func (m Machine) InContainer(args []string) (*exec.Cmd, error) {
+	var namespaces []string
 	var target process
 	if k, running := m.Running(); running {
 		target = process(fmt.Sprintf("%s/proc/%d", m.Root, k.PID))
@@ -78,8 +92,15 @@ func (m Machine) Container() (pid int, namespaces []string) {
 	}
 	for file, name := range map[string]string{"mnt": "mount", "net": "net", "uts": "uts", "pid": "pid", "user": "user", "cgroup": "cgroup"} {
 		if theirs := target.link("ns/" + file); target != "" && theirs != "" && theirs != process(m.Root+"/proc/self").link("ns/"+file) {
-			namespaces = append(namespaces, name)
+			namespaces = append(namespaces, "--"+name)
 		}
 	}
-	return target.pid(), namespaces
+	if namespaces == nil {
+		return nil, nil
+	}
+	// The container need not have this program, so it is handed over as an open file.
+	self, err := os.Open("/proc/self/exe")
+	cmd := exec.Command("nsenter", slices.Concat(namespaces, []string{"--target", strconv.Itoa(target.pid()), "/proc/self/fd/3"}, args)...)
+	cmd.ExtraFiles = []*os.File{self}
+	return cmd, err
 }

@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	configKind            = "CredentialProviderConfig"
-	defaultProviderConfig = "/etc/kubernetes/credential-providers.yaml"
+	configKind = "CredentialProviderConfig"
+	// DefaultProviderConfig is where the config goes, unless kubelet names another place.
+	DefaultProviderConfig = "/etc/kubernetes/credential-providers.yaml"
 )
 
 // Provider describes the provider config for one kubelet.
@@ -140,6 +141,31 @@ func (c Provider) merge(entry configv1.CredentialProvider, old []byte, comments 
 	return content, loses || input.LosesComments(withoutOurComments(old), content), err
 }
 
+// SetupArgs returns the flags with which setup would write arclogin's entry in the config at path again.
+// It is nil if there is no such entry. A proxy is left out if it may hold a password.
+func SetupArgs(path string) []string {
+	var config configv1.CredentialProviderConfig
+	object, _, _ := readAsKubelet(path, nil)
+	_ = k8sjson.Unmarshal(object, &config) // what can be read will do
+	at := slices.IndexFunc(config.Providers, func(p configv1.CredentialProvider) bool { return input.Program(p.Name) == "arclogin" })
+	if at < 0 {
+		return nil
+	}
+	entry, args := config.Providers[at], []string{}
+	if pull, err := invocation.ParsePull(entry.Name, entry.Args, invocation.Env{}.Get); err == nil && pull.AzureJSON == "" {
+		args = append(args, pull.Args()[1:]...)
+	}
+	if entry.TokenAttributes != nil {
+		args = append(args, "--per-pod")
+	}
+	for _, v := range entry.Env {
+		if flag := map[string]string{"HTTPS_PROXY": "--https-proxy=", "NO_PROXY": "--no-proxy="}[v.Name]; flag != "" && !strings.Contains(v.Value, "@") {
+			args = append(args, flag+v.Value)
+		}
+	}
+	return args
+}
+
 // isEdited reports whether arclogin's old entry has something that acr-config did not write, and entry lacks.
 func isEdited(old configv1.CredentialProvider, raw json.RawMessage, entry configv1.CredentialProvider) bool {
 	entry.Name, entry.APIVersion, entry.TokenAttributes = old.Name, old.APIVersion, old.TokenAttributes
@@ -165,7 +191,7 @@ func withoutOurComments(file []byte) []byte {
 
 // comments say how to install the config.
 func (c Provider) comments() string {
-	file, dir, program := defaultProviderConfig, "/usr/lib/arclogin/providers", "/arclogin"
+	file, dir, program := DefaultProviderConfig, "/usr/lib/arclogin/providers", "/arclogin"
 	if c.OS == "windows" {
 		file, dir, program = `C:\k\credential-providers.yaml`, `C:\k\credential-providers`, `\arclogin.exe`
 	}

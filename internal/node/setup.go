@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/arclogin/arclogin/credential"
@@ -30,7 +29,7 @@ var at = func() places {
 	}
 	// Not pki/ca.crt, nor for kubeadm bootstrap-kubelet.conf: it refuses to join where they exist.
 	const dir = "/etc/kubernetes/"
-	return places{dir + "bootstrap-kubelet.conf", dir + "arclogin.conf", dir + "kubelet.conf", "/var/lib/kubelet/config.yaml", dir + "arclogin-ca.crt", defaultProviderConfig}
+	return places{dir + "bootstrap-kubelet.conf", dir + "arclogin.conf", dir + "kubelet.conf", "/var/lib/kubelet/config.yaml", dir + "arclogin-ca.crt", DefaultProviderConfig}
 }()
 
 // The drop-in has a variable for each half of setup's work, so that a run for one keeps the other.
@@ -197,46 +196,4 @@ func (s *Setup) noteEarlierJoin(p *Plan, issued, server string) {
 	} else if err != nil && s.Join == cluster.Kubeadm {
 		p.Then("Once it has its roles, join it", "kubeadm", "join", "--discovery-file", at.kubeconfig, "--node-name", s.NodeName)
 	}
-}
-
-// planConfig writes a config where kubelet has none. One that is not ours gets flags instead, which beat it.
-func (s *Setup) planConfig(p *Plan, k *missingFlags, ca []byte) error {
-	rotate := s.Join.UsesCertificate() // otherwise kubelet would use the token only to ask for a certificate
-	path := cmp.Or(k.Flag(ConfigFlag), at.config)
-	file, err := input.ReadRegularFile(s.Root + path)
-	// kubeadm writes its own, and kubelet must not start before that.
-	if _, _, ours := unstamp(file); k.Program == "" || s.Join == cluster.Kubeadm || !ours && !errors.Is(err, fs.ErrNotExist) {
-		config, err := s.Config(k.Kubelet)
-		if isUnknown := k.Program == "" || s.Join == cluster.Kubeadm; isUnknown || config.RotateCertificates != rotate {
-			k.want("rotate-certificates", strconv.FormatBool(rotate))
-		}
-		if s.ClusterDNS != nil {
-			k.want("cluster-dns", strings.Join(s.ClusterDNS, ","))
-		}
-		if s.Join == cluster.Kubeadm {
-			return nil
-		}
-		return err
-	}
-
-	body := "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n" +
-		"authentication: {anonymous: {enabled: false}, webhook: {enabled: true}, x509: {clientCAFile: " + at.ca + "}}\n" +
-		"authorization: {mode: Webhook}\nreadOnlyPort: 0\nrotateCertificates: " + strconv.FormatBool(rotate) + "\n"
-	// kubeadm's choice, unless kubelet has been running on flags alone with the other default.
-	if k.Flag(ConfigFlag) != "" || len(k.Args) == 0 {
-		body += "cgroupDriver: systemd\n"
-	}
-	// A pod cannot reach systemd-resolved's stub on the host's loopback.
-	if target, _ := os.Readlink(s.Root + "/etc/resolv.conf"); strings.HasSuffix(target, "/stub-resolv.conf") {
-		body += "resolvConf: /run/systemd/resolve/resolv.conf\n"
-	}
-	if s.ClusterDNS != nil {
-		body += "clusterDomain: cluster.local\nclusterDNS: [\"" + strings.Join(s.ClusterDNS, `", "`) + "\"]\n"
-	} else {
-		p.Then("Pods get no cluster DNS. For that, run setup again with --cluster-dns and the address that this shows", "kubectl", "get", "service", "-n", "kube-system", "kube-dns")
-	}
-	if k.want(ConfigFlag, path); k.Flag("rotate-certificates") != "" {
-		k.want("rotate-certificates", strconv.FormatBool(rotate))
-	}
-	return cmp.Or(p.add(planMarked(s.Root+at.ca, 0o644, always(ca))), p.add(planMarked(s.Root+path, 0o644, always([]byte(body)))))
 }

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -147,4 +148,11 @@ func (m Machine) Systemctl(ctx context.Context, args ...string) (string, error) 
 		err = fmt.Errorf("systemctl %s: %w", strings.Join(args, " "), err)
 	}
 	return output, err
+}
+
+// LastError returns the last line of a unit's log that looks like the reason for its end.
+func (m Machine) LastError(ctx context.Context, unit string) string {
+	log, _ := run(ctx, "journalctl", "--output=cat", "--lines=300", "_SYSTEMD_UNIT="+unit)
+	errors := regexp.MustCompile(`(?m)^([EF]\d{4} |Error|error|.*level=fatal).*`).FindAllString(log, -1)
+	return safetext.Excerpt(append([]string{"not in its log"}, errors...)[len(errors)])
 }

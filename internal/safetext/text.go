@@ -2,10 +2,12 @@
 package safetext
 
 import (
+	"fmt"
 	"net/url"
 	"regexp"
 	"strings"
 	"sync"
+	"time"
 	"unicode"
 	"unicode/utf8"
 )
@@ -90,4 +92,13 @@ func Wrap(text string, width int) []string {
 		}
 	}
 	return lines
+}
+
+// Span prints a duration to the second, or a long one in days.
+func Span(d time.Duration) string {
+	const day = 24 * time.Hour
+	if d >= 2*day {
+		return fmt.Sprintf("%d days", d.Round(day)/day)
+	}
+	return d.Round(time.Second).String()
 }

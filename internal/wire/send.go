@@ -63,6 +63,7 @@ const (
 	BadReply
 	BadCertificate
 	CertificateDates
+	CertificateName
 )
 
 // Error is a Problem in words that complete a sentence starting with the server's name.
@@ -126,6 +127,9 @@ func classify(ctx context.Context, err error, secrets []string) *Error {
 	words := safetext.Excerpt(err.Error(), secrets...)
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		return &Error{CertificateDates, "has a certificate that is expired or not yet valid by this machine's clock: " + safetext.Line(invalid.Detail)}
+	}
+	if wrong, ok := errors.AsType[x509.HostnameError](err); ok {
+		return &Error{CertificateName, "has a certificate for another name: " + safetext.Excerpt(wrong.Error())}
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return &Error{BadCertificate, "has a certificate that is not trusted: " + words}

@@ -31,7 +31,7 @@ _arclogin() {
 		docker-credential) words='--source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --help' ;;
 		rbac) words='--join --node-name --user --group --per-pod --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
 		apiserver-config) words='--as-node --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
-		doctor) words='--kubeconfig --registry --image-config --image-bin-dir --kubelet-version --wait --output --registry-suffix --registry-audience --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
+		doctor) words='--node --kubeconfig --registry --image-config --image-bin-dir --kubelet-version --wait --output --registry-suffix --registry-audience --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
 		version) words='--help' ;;
 		help) words='--help' ;;
 		esac

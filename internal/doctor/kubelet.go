@@ -1,0 +1,189 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/arclogin/arclogin/internal/advice"
+	"github.com/arclogin/arclogin/internal/cluster"
+	"github.com/arclogin/arclogin/internal/invocation"
+	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/safetext"
+)
+
+// settling is how long a kubelet that systemd has restarted must last, to count as running.
+const settling = 20 * time.Second
+
+// kubelet is the real one: the running process, or else what its unit would start.
+type kubelet struct {
+	node.Kubelet
+	// installed is what the next start would run.
+	installed node.Kubelet
+	config    node.Config
+	errConfig error
+	// hasJoined is set if the file in --kubeconfig exists.
+	hasJoined bool
+}
+
+// findKubelet also gives d kubelet's environment and its provider flags.
+func (d *Doctor) findKubelet() Check {
+	installed, err := d.Machine.Installed()
+	k, found := &kubelet{Kubelet: installed, installed: installed}, "its unit, "+installed.Unit
+	if running, ok := d.Machine.Running(); ok {
+		k.Program, k.Args, k.Env, k.Dir, k.PID, k.Age = running.Program, running.Args, running.Env, running.Dir, running.PID, running.Age
+		found = fmt.Sprint("process ", k.PID)
+	} else if err != nil {
+		return explained(err)
+	} else if installed.Program == "" && installed.Unit != "" {
+		return failed(advice.BadInput, "kubelet is not running, and its unit starts another program, so its flags are not known", "start it:", command("systemctl", "restart", installed.Unit))
+	} else if installed.Program == "" {
+		return failed(advice.BadInput, "no kubelet is running, and there is no kubelet.service, k3s or RKE2", "install kubelet; if it lives in a container, start that")
+	}
+	k.config, k.errConfig = d.Machine.Config(k.Kubelet)
+	d.kubelet, d.Env = k, k.Env
+	d.ImageConfig, d.ImageBinDir = k.File(node.ProviderConfigFlag), k.File(node.ProviderDirFlag)
+	return passed(k.Program + ", from " + found)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// openKubeletsFiles opens those that kubelet would use.
+func (d Doctor) openKubeletsFiles() (f clusterFiles) {
+	if path := d.kubelet.File(node.KubeconfigFlag); exists(path) {
+		d.kubelet.hasJoined = true
+		// With rotation on, kubelet writes this file before it has the certificate.
+		if k := d.open(path); !k.isIssued() || k.config.User.ClientCertificate == "" || exists(k.config.User.ClientCertificate) {
+			f.add(k)
+		}
+	}
+	if path := d.kubelet.File(node.BootstrapFlag); exists(path) {
+		f.token = d.open(path)
+	}
+	return f
+}
+
+// join returns the way that the files are meant for.
+func (d Doctor) join(f clusterFiles) cluster.Join {
+	switch {
+	case f.token != nil && f.token.path != d.kubelet.File(node.BootstrapFlag) && f.token.hasStanza() && f.token.config.User.Impersonate != "":
+		return cluster.Impersonate
+	case f.token != nil && f.token.path != d.kubelet.File(node.BootstrapFlag):
+		return cluster.Direct
+	case d.kubelet.JoinsByKubeadm():
+		return cluster.Kubeadm
+	}
+	return cluster.Bootstrap
+}
+
+// setupCommand returns the run of setup that keeps this node's cluster, identity and way of joining, if there is one.
+func (d Doctor) setupCommand(f clusterFiles) []Command {
+	from, flags := f.issued, []string{"--join=" + string(d.join(f))}
+	if stanza, ok := f.token.stanza(); ok && stanza.IsPlain() && !stanza.Login.IsApplication() {
+		from, flags = f.token, append(flags, stanza.IdentityArgs()...)
+	} else if f.token.hasStanza() || from == nil {
+		return nil
+	}
+	if d.kubelet.Flag("hostname-override") != "" {
+		flags = append(flags, "--node-name="+d.kubelet.NodeName())
+	}
+	return []Command{command(slices.Concat([]string{"arclogin", "setup", "--from=" + from.path}, flags, []string{"--no-acr", "--restart"})...)}
+}
+
+func (d Doctor) restartCommand() Command {
+	return command("systemctl", "restart", cmp.Or(d.kubelet.Unit, "kubelet"))
+}
+
+// checkFiles looks for what makes kubelet exit before it tries to join.
+func (d Doctor) checkFiles(f clusterFiles) Check {
+	k := d.kubelet
+	const runSetup = "run 'arclogin setup' with --server URL --certificate-authority FILE"
+	switch absent := errors.Is(k.errConfig, fs.ErrNotExist); {
+	case k.Flag(node.KubeconfigFlag) == "":
+		return failed(advice.BadInput, "kubelet has no --kubeconfig, so it joins no cluster", runSetup)
+	case f.token == nil && f.issued == nil:
+		return failed(advice.BadInput, "kubelet has no credentials: nothing usable is at "+strings.TrimSuffix(k.File(node.KubeconfigFlag)+" or "+k.File(node.BootstrapFlag), " or "), runSetup)
+	case absent && d.join(f) == cluster.Kubeadm && !k.hasJoined:
+		return passed("kubeadm join will write the rest")
+	case absent && d.join(f) == cluster.Kubeadm:
+		return failed(advice.BadInput, "kubelet's config is missing: "+k.errConfig.Error(), "have kubeadm write it again:", command("kubeadm", "upgrade", "node", "phase", "kubelet-config"), d.restartCommand())
+	case absent:
+		return failed(advice.BadInput, "kubelet's config is missing: "+k.errConfig.Error(), "restore it, or have setup write one:", d.setupCommand(f)...)
+	case k.errConfig != nil:
+		return explained(k.errConfig)
+	}
+	for _, path := range k.NamedFiles(k.config) {
+		if !exists(path) {
+			return failed(advice.BadInput, "kubelet's flags or config name "+path+", which is not there", "restore it, or stop naming it; if setup wrote it, run setup again")
+		}
+	}
+	return passed("those that kubelet names are there")
+}
+
+// checkJoin holds kubelet's flags against the way that its kubeconfig is meant for.
+func (d Doctor) checkJoin(f clusterFiles) Check {
+	k, join := d.kubelet, d.join(f)
+	problem := ""
+	switch {
+	case join.UsesCertificate():
+		return passed("by " + string(join) + ": kubelet uses a certificate")
+	case k.Flag(node.BootstrapFlag) != "":
+		problem = "has a --bootstrap-kubeconfig that is not there, so it exits"
+	case k.config.RotateCertificates:
+		problem = "has rotateCertificates on, so it uses the token only to ask for a certificate"
+	case join == cluster.Impersonate && f.token.config.User.Impersonate != cluster.NodePrefix+k.NodeName():
+		problem = "registers as " + k.NodeName() + ", while the file acts as " + safetext.Excerpt(f.token.config.User.Impersonate)
+	default:
+		return passed(string(join) + ": kubelet uses the token for every request")
+	}
+	return failed(advice.BadInput, f.token.path+" is for --join "+string(join)+", but kubelet "+problem, "make them fit:", d.setupCommand(f)...)
+}
+
+func (d Doctor) checkRunning(ctx context.Context) Check {
+	k := d.kubelet
+	state := invocation.Env{}
+	if k.Unit != "" && d.Machine.HasSystemd() {
+		output, err := d.Machine.Systemctl(ctx, "show", "--property=SubState,NRestarts,UnitFileState", k.Unit)
+		if err != nil {
+			return explained(err)
+		}
+		state = invocation.ParseEnv(strings.Fields(output))
+	}
+	up, restarted := k.PID != 0 || k.Embedded && state.Get("SubState") == "running", cmp.Or(state.Get("NRestarts"), "0") != "0"
+	if k.PID != 0 && restarted && k.Age < settling {
+		select {
+		case <-time.After(settling - k.Age):
+		case <-ctx.Done():
+		}
+		now, _ := d.Machine.Running()
+		up = now.PID == k.PID
+	}
+	switch subState := state.Get("SubState"); {
+	case !up && (k.PID != 0 || subState == "auto-restart" || subState == "failed"):
+		return failed(advice.BadInput, "kubelet keeps exiting; its last error was: "+d.Machine.LastError(ctx, k.Unit), "mend that; 'journalctl -u "+k.Unit+"' has the rest")
+	case !up && (strings.HasPrefix(subState, "start") || subState == "running"):
+		return failed(advice.BadInput, "kubelet is still being started", "wait; 'systemctl status "+k.Unit+"' shows for what")
+	case !up:
+		return failed(advice.BadInput, "kubelet is stopped", "start it:", d.restartCommand())
+	case k.PID != 0 && k.isStale():
+		return warned("kubelet's flags or config have changed since it started, and it still runs with the old ones", "restart it:", command("systemctl", "daemon-reload"), d.restartCommand())
+	case state.Get("UnitFileState") == "disabled":
+		return warned("kubelet is running, but will not start at the next boot", "enable it:", command("systemctl", "enable", k.Unit))
+	}
+	return passed("kubelet is running")
+}
+
+func (k *kubelet) isStale() bool {
+	// A specifier such as %H is systemd's to expand.
+	isComparable := k.installed.Program != "" && !k.Embedded && !strings.Contains(strings.Join(k.installed.Args, ""), "%")
+	return isComparable && !slices.Equal(k.Args, k.installed.Args) || k.HasNewerFiles()
+}
