@@ -97,3 +97,31 @@ func TestAsNodeAcceptsOneResourceGroup(t *testing.T) {
 		}
 	})
 }
+
+func TestSetupAndDoctorWorkWithAsNode(t *testing.T) {
+	isolated(t, withKubelet, func(t *testing.T) {
+		l := newLab(t, emulator.Options{})
+		l.startRuntime()
+		l.StartControlPlaneWith(l.Exec("arclogin", "apiserver-config", "--server-id", resourceManager, "--as-node"))
+		// With a throwaway /etc. There is no unit here, so setup only says which flags to add.
+		setup := func(audience string) string {
+			return l.Exec("unshare", "--mount", "sh", "-ec", `mkdir -p etc; mount --bind etc /etc; exec "$@"`, "sh",
+				"arclogin", "setup", "--join=direct", "--from=admin.conf", "--no-acr", "--server-id", audience)
+		}
+		doctor := func() string {
+			output, _ := l.Try("arclogin", "doctor", "--node")
+			return strings.Join(strings.Fields(output), " ")
+		}
+		l.Expect(setup(resourceManager), "--kubeconfig=/etc/kubernetes/arclogin.conf")
+		kubelet := l.kubelet("cluster", "--kubeconfig=etc/kubernetes/arclogin.conf")
+		stop := l.Start("kubelet", kubelet...)
+		l.awaitReady()
+		l.Expect(doctor(), "system:node:"+nodeName+" may join by direct", nodeName+" is Ready", "No check failed. Not checked")
+
+		stop()
+		l.Start("kubelet", append(kubelet, "--hostname-override=other")...)
+		l.Await("fail authorization the cluster knows this machine as the node "+nodeName, doctor)
+		setup("api://other")
+		l.Expect(doctor(), `its issuer is "`+emulator.IssuerURL+`" and its audience "api://other"`, "arclogin apiserver-config", "Failed: authentication (")
+	})
+}

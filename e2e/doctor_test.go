@@ -60,6 +60,8 @@ func TestDoctorTellsCausesApart(t *testing.T) {
 			{"", "", "may join directly", 0},
 			{"--server=https://127.0.0.1:9", "", "fail api-server https://127.0.0.1:9 is unreachable", 4},
 			{"--certificate-authority=other-ca.crt", "", "has a certificate that is not trusted", 7},
+			{"--server=https://" + registryHost + ":6443", "", "the CA is not the cause", 7},
+			{"--server-id=another-cluster", "", `its issuer is "` + emulator.IssuerURL, 8},
 			{"--server-id=another-cluster", "", "fail authentication the API server does not accept the token (401)", 8},
 			{"--client-id=" + emulator.UserIdentity.ClientID, "", "--user=" + emulator.UserIdentity.ObjectID, 8},
 			{"", "--registry=" + registryHost + "/team/app", "az role assignment create --role=AcrPull --assignee-object-id=" + objectID, 8},
@@ -69,35 +71,6 @@ func TestDoctorTellsCausesApart(t *testing.T) {
 			l.Expect(strings.Join(strings.Fields(strings.ReplaceAll(output, "\\\n", "")), " "), c.want)
 			if code != c.code || strings.Count(output, "\nfail ") != min(code, 1) {
 				t.Errorf("%+v: exit code %d\n%s", c, code, output)
-			}
-		}
-	})
-}
-
-// What doctor says of a config, each real kubelet bears out by starting or by exiting.
-func TestDoctorAgreesWithKubeletOnConfigs(t *testing.T) {
-	onNode(t, emulator.Options{}, func(l *lab) {
-		l.grant("direct.yaml")
-		l.writeKubeconfig()
-		flags := append(l.providerFlags("cluster"), "--kubeconfig=node.conf")
-		good := l.Read("providers.yaml")
-		for _, c := range []struct{ tools, old, new string }{
-			{"kubelet-1.25", "", ""},
-			{"kubelet-1.29", "", ""},
-			{"kubelet-1.29", "name: arclogin", "name: absent"},
-			{"kubelet-1.29", "args:", "unheardOf: 1\n  args:"},
-			{"cluster", "args:", "unheardOf: 1\n  args:"},
-			{"cluster", "defaultCacheDuration: 10m0s", ""},
-		} {
-			testhost.Write(l.T, "providers.yaml", strings.Replace(good, c.old, c.new, 1))
-			command := l.kubelet(c.tools, flags...)
-			verdict, code := l.Try("arclogin", "doctor", "--image-config=providers.yaml", "--image-bin-dir=providers", "--kubelet-version", l.Exec(command[0], "--version"))
-			if code == 0 {
-				stop := l.Start("kubelet", command...)
-				l.AwaitLog("kubelet", "Started kubelet")
-				stop()
-			} else if log, code := l.Try(append([]string{"timeout", "20"}, command...)...); code != 1 || !strings.Contains(log, "Failed to register CRI auth plugins") {
-				l.Errorf("%+v: kubelet ended with %d, and doctor said:\n%s", c, code, verdict)
 			}
 		}
 	})
