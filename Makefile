@@ -9,7 +9,8 @@ SCENARIO ?=
 
 export ARCLOGIN_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/arclogin
 
-BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false \
+# No connection of ours uses HTTP/2, and leaving it out saves 300 KB.
+BUILD = CGO_ENABLED=0 go build -tags nethttpomithttp2 -trimpath -buildvcs=false \
 	-ldflags '-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)'
 # The test cache cannot see that a test builds and runs the commands.
 TEST = go test -count=1 $(TESTFLAGS)

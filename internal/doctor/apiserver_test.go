@@ -4,6 +4,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -70,5 +72,14 @@ func TestAHostileNameStaysText(t *testing.T) {
 	}
 	if !strings.HasPrefix(report.Text(true), "\x1b[31mfail") {
 		t.Error("a failure is not red")
+	}
+}
+
+func TestALongWordStillRunsWhenPasted(t *testing.T) {
+	for _, word := range []string{strings.Repeat("/long", 50), strings.Repeat(`{"a": "$b"} `, 30), strings.Repeat("it's ", 5)} {
+		text := command("printf", "%s", word).wrapped()
+		if got := testhost.Must(exec.Command("sh", "-c", text).Output())(t); string(got) != word || regexp.MustCompile(`.{101}`).MatchString(text) {
+			t.Errorf("got %q from:\n%s", got, text)
+		}
 	}
 }

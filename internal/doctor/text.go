@@ -86,7 +86,19 @@ func (c Command) wrapped() string {
 			out.WriteString(line + continued)
 			line = "       "
 		}
-		line += " " + word
+		line += " "
+		// A word too long for any line goes on at the margin, where the shell joins it up again.
+		for quote := word[:len(word)-len(strings.TrimPrefix(word, "'"))]; len(line+word) > width-2 && isPlain(word); {
+			at := width - len(line) - 4
+			out.WriteString(line + word[:at] + quote + "\\\n")
+			line, word = "", quote+word[at:]
+		}
+		line += word
 	}
 	return out.String() + line + "\n"
+}
+
+// isPlain reports whether a quoted word is ASCII, and has at most one pair of quotes, round all of it.
+func isPlain(word string) bool {
+	return safetext.ContainsOnly(word, "-_.,:/@=+") || word[0] == '\'' && strings.Count(word, "'") == 2 && len(word) == utf8.RuneCountInString(word)
 }

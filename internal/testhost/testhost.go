@@ -31,7 +31,7 @@ func buildAndRun(m *testing.M, packages []string) int {
 		panic(err)
 	}
 	defer os.RemoveAll(dir)
-	args := []string{"build", "-buildvcs=false", "-trimpath", "-ldflags=-s -w", "-o", dir, "github.com/arclogin/arclogin/cmd/..."}
+	args := []string{"build", "-tags=nethttpomithttp2", "-buildvcs=false", "-trimpath", "-ldflags=-s -w", "-o", dir, "github.com/arclogin/arclogin/cmd/..."}
 	build := exec.Command("go", append(args, packages...)...)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
