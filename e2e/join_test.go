@@ -35,6 +35,7 @@ func TestNodeJoinsByBootstrap(t *testing.T) {
 		l.awaitReady()
 		l.Expect(l.Exec(harness.Admin("get", "csr")...), objectID, "Approved,Issued")
 		l.Expect(l.Exec(harness.Kubectl("kubelet.conf", "auth", "whoami")...), "system:node:"+nodeName)
+		l.AwaitOutput("true", "sh", "-c", l.docBlock("troubleshooting.md", "jq -e", nodeName, objectID))
 	})
 }
 

@@ -57,7 +57,7 @@ func TestNothingIsHeldWhileARequestWaits(t *testing.T) {
 	arrived.Add(1)
 	arrive := sync.OnceFunc(arrived.Done)
 	calls.Go(func() {
-		client := identity.Client{Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		client := identity.Client{Dial: func(context.Context, string, string) (net.Conn, error) {
 			arrive()
 			<-release
 			return nil, net.ErrClosed

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net"
+	"runtime"
 	"slices"
 	"time"
 
@@ -72,7 +73,7 @@ func setupCommand() command {
 				if err := plan.Apply(ctx, *dryRun, *restart); err != nil {
 					return err
 				}
-				if !*undo {
+				if !*undo && runtime.GOOS == "linux" {
 					plan.Then("Check the node. Add --registry NAME.azurecr.io/REPOSITORY for the command that lets it pull", "arclogin", "doctor", "--node")
 				}
 				if *output == "json" {

@@ -64,6 +64,9 @@ func TestWindowsUnderWine(t *testing.T) {
 	}
 	expect(t, shell(t, drive, "cat k/node.conf"), `command: C:\k\arclogin.exe`, "as: system:node:win-1")
 	expect(t, arclogin("acr-config --kubelet-version 1.29"), "name: arclogin.exe", `bin-dir=C:\k\credential-providers`)
+	expect(t, arclogin(`setup --from 'C:\k\node.conf' --kubelet-version 1.34`), "Add these", "--user "+objectID,
+		` --bootstrap-kubeconfig=C:\k\bootstrap-config `, ` --image-credential-provider-bin-dir=C:\k`)
+	expect(t, arclogin("setup --undo"), `removed    C:\k\credential-providers.yaml`)
 
 	// A service that started before the agent was installed: the registry has the variable, the process does not.
 	agent.Close()

@@ -35,7 +35,7 @@ type kubelet struct {
 // findKubelet also gives d kubelet's environment and its provider flags.
 func (d *Doctor) findKubelet() Check {
 	installed, err := d.Machine.Installed()
-	k, found := &kubelet{Kubelet: installed, installed: installed}, "its unit, "+installed.Unit
+	k, found := &kubelet{Kubelet: installed, installed: installed}, cmp.Or(installed.Unit, "its default paths")
 	if running, ok := d.Machine.Running(); ok {
 		k.Program, k.Args, k.Env, k.Dir, k.PID, k.Age = running.Program, running.Args, running.Env, running.Dir, running.PID, running.Age
 		found = fmt.Sprint("process ", k.PID)

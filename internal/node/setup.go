@@ -82,7 +82,10 @@ func (s *Setup) Plan(ctx context.Context) (*Plan, error) {
 	planned, err := s.installedWith(dropIn)
 	if base.Program == "" || !slices.Equal(planned.Args, slices.Concat(base.Args, flags)) || !safetext.ContainsOnly(strings.Join(flags, ""), "-_.,:/=+@") {
 		p.kubelet = Kubelet{}
-		p.Then("setup does not know how to give this kubelet its flags. Add these, and restart it", flags...)
+		p.Then("setup does not know how to give this kubelet its flags. Add these, and restart it", slices.Clone(flags)...)
+		if runtime.GOOS == "windows" {
+			p.Next[len(p.Next)-1].Command = strings.Join(flags, " ") // a POSIX shell's quotes would become part of the paths
+		}
 		return p, err
 	}
 	if p.kubelet = planned; !s.isEnabled(kubeletUnit) {
