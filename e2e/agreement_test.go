@@ -80,7 +80,7 @@ func doctorAgreesWithKubelet(t *testing.T, tools string) {
 				l.Errorf("%s: kubelet ended for another reason:\n%s", name, log[max(0, len(log)-1000):])
 			}
 			if stop(); starts != (code == 0) {
-				l.Errorf("%s: kubelet starts: %v; doctor said:\n%s", name, starts, verdict[strings.Index(verdict, "image-config"):])
+				l.Errorf("%s: kubelet starts: %v; doctor said:\n%s", name, starts, verdict)
 			}
 		}
 		l.Logf("%d configs, of which kubelet refused %d", len(configs), refused)

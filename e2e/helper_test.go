@@ -39,7 +39,9 @@ func (l *lab) installClients() {
 	testhost.Write(l.T, ".config/containers/policy.json", `{"default": [{"type": "insecureAcceptAnything"}]}`)
 }
 
-func (l *lab) useHelper() { testhost.Write(l.T, ".docker/config.json", l.pullsRecipe(`{"credHelpers"`)) }
+func (l *lab) useHelper() {
+	testhost.Write(l.T, ".docker/config.json", l.pullsRecipe(`{"credHelpers"`))
+}
 
 func TestClientsPullThroughTheHelper(t *testing.T) {
 	isolated(t, noKubelet, func(t *testing.T) {

@@ -36,14 +36,15 @@ type kubelet struct {
 func (d *Doctor) findKubelet() Check {
 	installed, err := d.Machine.Installed()
 	k, found := &kubelet{Kubelet: installed, installed: installed}, cmp.Or(installed.Unit, "its default paths")
-	if running, ok := d.Machine.Running(); ok {
+	switch running, ok := d.Machine.Running(); {
+	case ok:
 		k.Program, k.Args, k.Env, k.Dir, k.PID, k.Age = running.Program, running.Args, running.Env, running.Dir, running.PID, running.Age
 		found = fmt.Sprint("process ", k.PID)
-	} else if err != nil {
+	case err != nil:
 		return explained(err)
-	} else if installed.Program == "" && installed.Unit != "" {
+	case installed.Program == "" && installed.Unit != "":
 		return failed(advice.BadInput, "kubelet is not running, and its unit starts another program, so its flags are not known", "start it:", command("systemctl", "restart", installed.Unit))
-	} else if installed.Program == "" {
+	case installed.Program == "":
 		return failed(advice.BadInput, "no kubelet is running, and there is no kubelet.service, k3s or RKE2", "install kubelet; if it lives in a container, start that")
 	}
 	k.config, k.errConfig = d.Machine.Config(k.Kubelet)
