@@ -40,7 +40,7 @@ func apiServerConfigCommand() command {
 					return err
 				}
 				switch audience := strings.ToLower(claims.Audience); {
-				case strings.Contains(audience, invocation.AKSServerID):
+				case token.IsForAKS():
 					sys.stderr.warn("the audience is AKS's: a token sent to this cluster is good at every AKS cluster in the tenant, and the reverse")
 				case strings.HasPrefix(audience, "https://management."):
 					sys.stderr.warn("the audience is Azure Resource Manager's: a token sent to this cluster carries the machine's Azure roles, and any that the machine sends elsewhere is good here")

@@ -43,14 +43,16 @@ func setupCommand() command {
 			options := append(s.Cluster.Token.Options(), s.Provider.Pull.ProviderOptions()...).AddTo(set)
 
 			return func(ctx context.Context, sys system) (err error) {
-				s.Join, err = cluster.ParseJoin(*join)
+				if set.Changed("join") {
+					s.Join, err = cluster.ParseJoin(*join)
+				}
 				if err := cmp.Or(err, checkOutput(*output, "text", "json"), checkNodeName(set, s.NodeName), checkSetupFlags(set, s), sys.warnAbout(options.ApplyVariables(sys.env.Get))); err != nil {
 					return err
 				}
 				ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 				defer cancel()
 				token := s.Cluster.Token
-				s.Machine, s.KubeletVersion = sys.machine, *version
+				s.Machine, s.KubeletVersion, s.Given = sys.machine, *version, set.Changed
 				s.Cluster.Client, s.Provider.Pull.Identity = sys.identityClient(token.Identity), token.Identity
 				s.Cluster.Client.Notify = onceEach(sys.stderr.say)
 				s.Provider.Notify = s.Cluster.Client.Notify
@@ -65,7 +67,7 @@ func setupCommand() command {
 				if *undo {
 					plan, err = sys.machine.Undo()
 				} else {
-					plan, err = planSetup(ctx, sys, &s, token)
+					plan, err = planSetup(ctx, sys, &s)
 				}
 				if err != nil {
 					return err
@@ -96,7 +98,7 @@ func checkSetupFlags(set *pflag.FlagSet, s node.Setup) (err error) {
 		switch {
 		case isOn("undo") && !slices.Contains([]string{"undo", "dry-run", "restart", "output", "verbose"}, flag.Name):
 			err = input.Errorf("--undo takes no --%s", flag.Name).WithFix("leave it out: --undo takes back all that setup wrote")
-		case !hasCluster && slices.Contains([]string{"join", "node-name", "cluster-dns", "server-id", "no-acr"}, flag.Name):
+		case !hasCluster && slices.Contains([]string{"join", "node-name", "cluster-dns", "server-id"}, flag.Name):
 			err = input.Errorf("--%s needs a cluster", flag.Name).WithFix("give --server URL --certificate-authority FILE, or --from FILE")
 		}
 	})
@@ -112,36 +114,42 @@ func checkSetupFlags(set *pflag.FlagSet, s node.Setup) (err error) {
 }
 
 // planSetup puts the cluster admin's step first.
-func planSetup(ctx context.Context, sys system, s *node.Setup, token *invocation.Token) (*node.Plan, error) {
-	// A source that was only named may not be there, as in an image build.
-	canAsk := token.Source.Value != identity.VM
+func planSetup(ctx context.Context, sys system, s *node.Setup) (*node.Plan, error) {
 	plan, err := s.Plan(ctx)
-	perPod := s.Provider != nil && s.Provider.PerPod
-	if err != nil || s.Cluster == nil && !perPod {
-		return plan, err
+	if err != nil {
+		return nil, err
 	}
-	later := plan.Next
-	plan.Next = nil
-	what, command := "As a cluster admin, give this machine its roles, unless a group has them", []string{"arclogin", "rbac", "--join", string(s.Join)}
-	if s.Join == cluster.Impersonate {
-		command = append(command, "--node-name", s.NodeName)
+	later, perPod := plan.Next, s.Provider != nil && s.Provider.PerPod
+	plan.Next = []node.Step{}
+	if s.Cluster != nil {
+		what, command := "As a cluster admin, give this machine its roles, unless a group has them", []string{"arclogin", "rbac", "--join", string(s.Join)}
+		if s.Join == cluster.Impersonate {
+			command = append(command, "--node-name", s.NodeName)
+		}
+		if perPod {
+			command = append(command, "--per-pod")
+		}
+		if objectID := quickObjectID(ctx, sys, s.Cluster.Token); objectID != "" {
+			command = append(command, "--user", objectID)
+		} else {
+			what, command = what+". The first half must run on the machine, once it is enrolled", append(command, s.Cluster.Token.IdentityArgs()...)
+		}
+		plan.Then(what, append(command, "|", "kubectl", "apply", "-f", "-")...)
+	} else if perPod {
+		var line []string
+		for _, command := range (cluster.Access{PerPod: true}).Grants()[0].Commands() {
+			line = append(append(line, "&&"), command...)
+		}
+		plan.Then("As a cluster admin, once for the cluster, let nodes ask for their pods' tokens", line[1:]...)
 	}
-	if perPod {
-		command = append(command, "--per-pod")
-	}
-	if objectID := quickObjectID(ctx, sys, token, canAsk); objectID != "" {
-		command = append(command, "--user", objectID)
-	} else {
-		what, command = what+". The first half must run on the machine, once it is enrolled", append(command, token.IdentityArgs()...)
-	}
-	plan.Then(what, append(command, "|", "kubectl", "apply", "-f", "-")...)
 	plan.Next = append(plan.Next, later...)
 	return plan, nil
 }
 
 // quickObjectID returns "" rather than wait for a source that is down: setup does not need one.
-func quickObjectID(ctx context.Context, sys system, token *invocation.Token, canAsk bool) string {
-	if !canAsk {
+func quickObjectID(ctx context.Context, sys system, token *invocation.Token) string {
+	// A VM's source that was only named may be someone else's, as in an image build.
+	if token.Source.Value == identity.VM && token.Source.Origin.Layer != invocation.Default {
 		return ""
 	}
 	ctx, cancel := context.WithTimeout(wire.WithPatience(ctx, 0), min(token.Timeout.Value, 10*time.Second))

@@ -119,6 +119,9 @@ func TestSetupIsPlannedRepeatableAndUndone(t *testing.T) {
 			says: []string{"/var/lib/rancher/credentialprovider/bin/arclogin", "systemctl restart k3s-agent.service"}, file: "var/lib/rancher/credentialprovider/config.yaml", holds: "k8s.io/v1beta1"},
 		"a wrapper": {files: map[string]string{dropInDir + "20.conf": "ExecStart=\nExecStart=/opt/start.sh"}, flags: joinFlags + "--kubelet-version 1.34",
 			says: []string{"Add these", "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=", "--rotate-certificates=true", "!90-arclogin", "!" + config}},
+		"a relative path": {files: map[string]string{"etc/default/kubelet": "KUBELET_EXTRA_ARGS=--config=kubelet.yaml"}, flags: "--kubelet-version 1.34", says: []string{"Add these", "!90-arclogin"}},
+		"RKE2's own paths": {files: map[string]string{noUnit: "", "opt/rke2/bin/rke2": "#!/bin/sh\necho 'rke2 version v1.33.1+rke2r1 (01d605e8)'", "etc/rancher/rke2/config.yaml": "image-credential-provider-config: /opt/p.yaml", "var/lib/rancher/rke2/": "-"},
+			says: []string{"Restart rke2"}, file: "opt/p.yaml", holds: "name: arclogin"},
 		"a later drop-in": {files: map[string]string{dropInDir + "override.conf": "ExecStart=\nExecStart=/usr/bin/kubelet -v 2"}, says: []string{"Add these", "!90-arclogin"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -162,18 +165,71 @@ func TestARunForPullsKeepsTheJoin(t *testing.T) {
 	}
 }
 
-func TestUndoLeavesWhatWasEditedAndWhatThatNeeds(t *testing.T) {
-	for edited, stays := range map[string][]string{
-		"var/lib/kubelet/config.yaml":  {"kept       /etc/kubernetes/arclogin-ca.crt", "removed    /" + dropInDir},
-		dropInDir + "90-arclogin.conf": {"!removed"},
+func (m throwaway) edit(path, before, after string) {
+	old, _ := os.ReadFile(filepath.Join(m.root, path))
+	testhost.Write(m, filepath.Join(m.root, path), before+string(old)+after)
+}
+
+func TestUndoLeavesWhatWasEditedAndWhatKubeletNeeds(t *testing.T) {
+	const config, dropIn, providers = "var/lib/kubelet/config.yaml", dropInDir + "90-arclogin.conf", "etc/kubernetes/credential-providers.yaml"
+	keepsConfig := []string{"kept       /" + config, "kept       /etc/kubernetes/arclogin-ca.crt", "removed    /" + dropIn, "removed    /etc/kubernetes/bootstrap-kubelet.conf"}
+	for name, c := range map[string]struct {
+		since func(throwaway)
+		says  []string
+	}{
+		"a line at the end": {func(m throwaway) { m.edit(config, "", "# mine\n") }, append(keepsConfig, "has been edited")},
+		"a line at the top": {func(m throwaway) { m.edit(config, "# mine\n", "") }, keepsConfig},
+		"a node that joined": {func(m throwaway) {
+			m.edit("etc/kubernetes/kubelet.conf", "", "users: [{user: {client-certificate: a}}]")
+		}, append(keepsConfig, "still names it")},
+		"the drop-in": {func(m throwaway) { m.edit(dropIn, "", "Nice=-5\n") }, []string{"!removed", "before removing the program"}},
+		"the drop-in, and setup again": {func(m throwaway) {
+			m.edit(dropIn, "", "Nice=-5\n")
+			m.setup(advice.OK, joinFlags)
+		}, []string{"!removed", "!restored"}},
+		"flags added by hand": {func(m throwaway) {
+			m.edit("etc/default/kubelet", "", "KUBELET_EXTRA_ARGS=--image-credential-provider-config=/"+providers)
+		}, []string{"kept       /" + providers, "removed    /" + config}},
 	} {
-		m := newThrowaway(t, nil)
-		m.setup(advice.OK, joinFlags)
-		path := filepath.Join(m.root, edited)
-		testhost.Write(t, path, string(testhost.Must(os.ReadFile(path))(t))+"# mine\n")
-		expect(t, strings.ReplaceAll(m.setup(advice.OK, "--undo"), "\nsince", " since"), append(stays, edited+" is left alone: it has been edited")...)
-		expect(t, m.snapshot()[edited], "# mine")
+		t.Run(name, func(t *testing.T) {
+			m := newThrowaway(t, nil)
+			m.setup(advice.OK, joinFlags)
+			c.since(m)
+			expect(t, m.setup(advice.OK, "--undo"), c.says...)
+		})
 	}
+}
+
+func TestALaterRunKeepsWhatItDoesNotName(t *testing.T) {
+	m := newThrowaway(t, nil)
+	m.setup(advice.OK, joinFlags+"--join impersonate --node-name pi-1 --server-id api://own --client-id id --cluster-dns 10.0.0.10 --per-pod --https-proxy http://u:emulated-secret@p:1 -r a.example:edge.azurecr.io")
+	first := m.snapshot()
+	if expect(t, m.setup(advice.OK, joinFlags), "joins by impersonate, and that is kept"); !maps.Equal(first, m.snapshot()) {
+		t.Error("a setting was lost")
+	}
+	expect(t, m.setup(advice.OK, ""), "kubectl create clusterrolebinding arclogin-per-pod", "!bootstrap")
+
+	expect(t, m.setup(advice.OK, joinFlags+"--join bootstrap --client-id= --per-pod=false --https-proxy= --registry-mirror="), "removed    /etc/kubernetes/arclogin.conf")
+	now := m.snapshot()
+	expect(t, now["etc/kubernetes/credential-providers.yaml"], "!- id", "!tokenAttributes", "!PROXY", "!a.example")
+	expect(t, now["etc/kubernetes/bootstrap-kubelet.conf"], "api://own", "!- id", "!system:node")
+	expect(t, m.setup(advice.OK, joinFlags+"--join kubeadm"), "removed    /etc/kubernetes/bootstrap-kubelet.conf", "--node-name pi-1")
+}
+
+func TestAnEditedConfigStaysInUse(t *testing.T) {
+	m := newThrowaway(t, map[string]string{"usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf": "", "var/lib/kubelet/config.yaml": "left: over"})
+	m.setup(advice.OK, joinFlags)
+	m.edit("etc/kubernetes/arclogin-kubelet.yaml", "", "maxPods: 50\n")
+	expect(t, m.setup(advice.OK, joinFlags+"-o json"), `"changed": false`)
+	expect(t, m.kubeletArgs(), "--config=/etc/kubernetes/arclogin-kubelet.yaml")
+
+	machine := node.Machine{Root: m.root}
+	m.edit("usr/lib/systemd/system/kubelet.service", "", "ExecStart=\nExecStart=/usr/bin/kubelet -v=2\n")
+	if !machine.HasOldCommandLine(testhost.Must(machine.Installed())(t)) {
+		t.Error("a new command line under the drop-in is not noticed")
+	}
+	m.setup(advice.OK, "--no-acr")
+	expect(t, m.kubeletArgs(), "-v=2 --bootstrap-kubeconfig=", "--image-credential-provider-config=")
 }
 
 func TestSetupChecksEverythingBeforeItWrites(t *testing.T) {

@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -77,12 +78,8 @@ func (d Doctor) needsNewCertificate(f clusterFiles, why string) Check {
 	if f.token != nil && f.token.verdict.Status == OK {
 		return failed(advice.TokenRefused, why, "have kubelet bootstrap again:", append(commands, d.restartCommand())...)
 	}
-	if commands != nil {
-		commands = append([]Command{command("arclogin", "setup", "--from="+f.issued.path, "--no-acr")}, append(commands, d.restartCommand())...)
-	} else {
-		commands = d.setupCommand(f)
-	}
-	return failed(advice.TokenRefused, why+", and kubelet has no working bootstrap kubeconfig", "give it one, adding --server-id if the cluster is not AKS:", commands...)
+	return failed(advice.TokenRefused, why+", and kubelet has no working bootstrap kubeconfig", "give it one, adding --server-id if the cluster is not AKS:",
+		slices.Concat(d.setupCommand(f), commands, []Command{d.restartCommand()})...)
 }
 
 func (d Doctor) checkRenewal(ctx context.Context, f clusterFiles) Check {
@@ -90,7 +87,7 @@ func (d Doctor) checkRenewal(ctx context.Context, f clusterFiles) Check {
 		return notNeeded("this is not a node's certificate")
 	}
 	if d.Node && !d.kubelet.config.RotateCertificates {
-		return warned("rotateCertificates is off, so the node leaves the cluster when its certificate expires", "turn it on in kubelet's config, or:", d.setupCommand(f)...)
+		return warned("rotateCertificates is off, so the node leaves the cluster when its certificate expires", "turn it on in kubelet's config, or:", d.setupCommand(f, "--restart")...)
 	}
 	r := &reviewer{api: f.issued.api}
 	missing := r.missing(ctx, cluster.Access{Join: cluster.Bootstrap}, true)
@@ -107,7 +104,7 @@ func (d Doctor) checkBootstrap(f clusterFiles) Check {
 	const consequence = ", so a node that is off until its certificate expires cannot get another"
 	switch {
 	case f.token == nil:
-		return warned("kubelet has no bootstrap kubeconfig"+consequence, "give it one, adding --server-id if the cluster is not AKS:", d.setupCommand(f)...)
+		return warned("kubelet has no bootstrap kubeconfig"+consequence, "give it one, adding --server-id if the cluster is not AKS:", d.setupCommand(f, "--restart")...)
 	case f.token.verdict.Status == Fail:
 		return warned(f.token.verdict.Detail+consequence, f.token.verdict.Remedy, f.token.verdict.Commands...)
 	}

@@ -45,10 +45,15 @@ func (d Doctor) checkCluster(ctx context.Context, c *chain, afterToken chain, f 
 	}
 	inUse := cmp.Or(f.issued, token)
 	c.check("kubeconfig", func() Check {
-		if inUse == nil {
-			return notNeeded("kubelet has a credential of its own, not arclogin's")
+		switch {
+		case inUse != nil:
+			return inUse.verdict
+		case f.token.otherCredentials == nil:
+			return f.token.verdict
+		case f.token.path == d.kubelet.File(node.BootstrapFlag):
+			return failed(advice.BadInput, "kubelet has no certificate yet, and "+f.token.path+" does not run arclogin", "if its token is good, wait; or use this machine's identity:", f.token.verdict.Commands...)
 		}
-		return inUse.verdict
+		return warned(f.token.path+" has a "+f.token.otherCredentials[0]+" of its own, so joining was not checked", "")
 	})
 	if inUse == nil && c.brokenAt == "" {
 		c.brokenAt = "an exec stanza or a certificate"
@@ -111,13 +116,13 @@ func (d Doctor) checkNode(ctx context.Context, f clusterFiles) Check {
 		return failed(advice.BadInput, name+" is not registered: "+reply.Message(), "if kubelet has just started, wait; otherwise read 'journalctl -u kubelet', and restart it")
 	}
 
-	if stanza, ok := f.token.stanza(); ok && stanza.ServerID.Value == invocation.AKSServerID && d.isArc(ctx, stanza) {
+	if stanza, ok := f.token.stanza(); ok && stanza.IsForAKS() && d.isArc(ctx, stanza) {
 		var commands []Command
 		if key, value, _ := strings.Cut(node.UnmanagedLabel, "="); object.Metadata.Labels[key] != value {
 			commands = []Command{command("kubectl", "label", "--overwrite", "node", name, node.UnmanagedLabel)}
 		}
 		if !d.kubelet.HasLabel(node.UnmanagedLabel) {
-			commands = append(commands, d.setupCommand(f)...)
+			commands = append(commands, d.setupCommand(f, "--restart")...)
 		}
 		if commands != nil {
 			return warned("the label "+node.UnmanagedLabel+" is missing from the node or from kubelet's flags; without it, AKS deletes a node that is NotReady",

@@ -28,6 +28,8 @@ type kubeconfig struct {
 	api         *apiServer
 	plugin      plugin
 	certificate *x509.Certificate
+	// otherCredentials names what the user has besides a stanza.
+	otherCredentials []string
 }
 
 // isIssued reports whether the user is one such as kubelet writes after a TLS bootstrap.
@@ -64,11 +66,11 @@ func (k *kubeconfig) load(d Doctor) Check {
 	}
 	if !issued {
 		// Only our copy of the file is changed.
-		switch others := k.config.RemoveOtherCredentials(); {
+		switch k.otherCredentials = k.config.RemoveOtherCredentials(); {
 		case exec == nil:
 			return convert("has no exec stanza for its user", "to use this machine's identity instead, convert it")
-		case len(others) > 0:
-			return convert("gives its user "+strings.Join(others, ", ")+", which silently turns the exec stanza off", "remove the other credential")
+		case len(k.otherCredentials) > 0:
+			return convert("gives its user "+strings.Join(k.otherCredentials, ", ")+", which silently turns the exec stanza off", "remove the other credential")
 		case exec.InteractiveMode == clientcmdv1.AlwaysExecInteractiveMode:
 			return convert("has an exec stanza that needs a terminal, which kubelet lacks", "write the stanza again")
 		}

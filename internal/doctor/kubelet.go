@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -36,16 +35,17 @@ type kubelet struct {
 func (d *Doctor) findKubelet() Check {
 	installed, err := d.Machine.Installed()
 	k, found := &kubelet{Kubelet: installed, installed: installed}, cmp.Or(installed.Unit, "its default paths")
-	switch running, ok := d.Machine.Running(); {
+	switch running, ok := d.Machine.RunningAs(installed); {
 	case ok:
 		k.Program, k.Args, k.Env, k.Dir, k.PID, k.Age = running.Program, running.Args, running.Env, running.Dir, running.PID, running.Age
 		found = fmt.Sprint("process ", k.PID)
 	case err != nil:
 		return explained(err)
 	case installed.Program == "" && installed.Unit != "":
-		return failed(advice.BadInput, "kubelet is not running, and its unit starts another program, so its flags are not known", "start it:", command("systemctl", "restart", installed.Unit))
+		return failed(advice.BadInput, "kubelet is not running, and its flags cannot be told from its unit", "start it:", command("systemctl", "restart", installed.Unit))
 	case installed.Program == "":
-		return failed(advice.BadInput, "no kubelet is running, and there is no kubelet.service, k3s or RKE2", "install kubelet; if it lives in a container, start that")
+		return failed(advice.BadInput, "no kubelet is running here or in systemd-nspawn, and there is no kubelet.service, k3s or RKE2",
+			"install kubelet; if it is in another kind of container, run doctor in there")
 	}
 	k.config, k.errConfig = d.Machine.Config(k.Kubelet)
 	d.kubelet, d.Env = k, k.Env
@@ -86,18 +86,16 @@ func (d Doctor) join(f clusterFiles) cluster.Join {
 	return cluster.Bootstrap
 }
 
-// setupCommand returns the run of setup that keeps this node's cluster, identity and way of joining, if there is one.
-func (d Doctor) setupCommand(f clusterFiles) []Command {
-	from, flags := f.issued, []string{"--join=" + string(d.join(f))}
-	if stanza, ok := f.token.stanza(); ok && stanza.IsPlain() && !stanza.Login.IsApplication() {
-		from, flags = f.token, append(flags, stanza.IdentityArgs()...)
-	} else if f.token.hasStanza() || from == nil {
+// setupCommand returns the run of setup that keeps this node's cluster, if setup would also keep its identity.
+func (d Doctor) setupCommand(f clusterFiles, flags ...string) []Command {
+	from := f.issued
+	if f.token.hasStanza() {
+		from = f.token
+	}
+	if from == nil || from.hasStanza() && !isArclogin(from.config.User.Exec.Command) {
 		return nil
 	}
-	if d.kubelet.Flag("hostname-override") != "" {
-		flags = append(flags, "--node-name="+d.kubelet.NodeName())
-	}
-	return []Command{command(slices.Concat([]string{"arclogin", "setup", "--from=" + from.path}, flags, []string{"--no-acr", "--restart"})...)}
+	return []Command{command(append([]string{"arclogin", "setup", "--from=" + from.path, "--no-acr"}, flags...)...)}
 }
 
 func (d Doctor) restartCommand() Command {
@@ -118,7 +116,7 @@ func (d Doctor) checkFiles(f clusterFiles) Check {
 	case absent && d.join(f) == cluster.Kubeadm:
 		return failed(advice.BadInput, "kubelet's config is missing: "+k.errConfig.Error(), "have kubeadm write it again:", command("kubeadm", "upgrade", "node", "phase", "kubelet-config"), d.restartCommand())
 	case absent:
-		return failed(advice.BadInput, "kubelet's config is missing: "+k.errConfig.Error(), "restore it, or have setup write one:", d.setupCommand(f)...)
+		return failed(advice.BadInput, "kubelet's config is missing: "+k.errConfig.Error(), "restore it, or have setup write one:", d.setupCommand(f, "--restart")...)
 	case k.errConfig != nil:
 		return explained(k.errConfig)
 	}
@@ -146,7 +144,7 @@ func (d Doctor) checkJoin(f clusterFiles) Check {
 	default:
 		return passed(string(join) + ": kubelet uses the token for every request")
 	}
-	return failed(advice.BadInput, f.token.path+" is for --join "+string(join)+", but kubelet "+problem, "make them fit:", d.setupCommand(f)...)
+	return failed(advice.BadInput, f.token.path+" is for --join "+string(join)+", but kubelet "+problem, "make them fit:", d.setupCommand(f, "--restart")...)
 }
 
 func (d Doctor) checkRunning(ctx context.Context) Check {
@@ -159,13 +157,13 @@ func (d Doctor) checkRunning(ctx context.Context) Check {
 		}
 		state = invocation.ParseEnv(strings.Fields(output))
 	}
-	up, restarted := k.PID != 0 || k.Embedded && state.Get("SubState") == "running", cmp.Or(state.Get("NRestarts"), "0") != "0"
+	up, restarted := k.PID != 0, cmp.Or(state.Get("NRestarts"), "0") != "0"
 	if k.PID != 0 && restarted && k.Age < settling {
 		select {
 		case <-time.After(settling - k.Age):
 		case <-ctx.Done():
 		}
-		now, _ := d.Machine.Running()
+		now, _ := d.Machine.RunningAs(k.installed)
 		up = now.PID == k.PID
 	}
 	switch subState := state.Get("SubState"); {
@@ -175,16 +173,12 @@ func (d Doctor) checkRunning(ctx context.Context) Check {
 		return failed(advice.BadInput, "kubelet is still being started", "wait; 'systemctl status "+k.Unit+"' shows for what")
 	case !up:
 		return failed(advice.BadInput, "kubelet is stopped", "start it:", d.restartCommand())
-	case k.PID != 0 && k.isStale():
+	case d.Machine.HasOldCommandLine(k.installed):
+		return warned("kubelet's unit has a new command line, and setup's drop-in still gives it the old one", "renew the drop-in:", command("arclogin", "setup", "--no-acr", "--restart"))
+	case k.IsStale(k.installed):
 		return warned("kubelet's flags or config have changed since it started, and it still runs with the old ones", "restart it:", command("systemctl", "daemon-reload"), d.restartCommand())
 	case state.Get("UnitFileState") == "disabled":
 		return warned("kubelet is running, but will not start at the next boot", "enable it:", command("systemctl", "enable", k.Unit))
 	}
 	return passed("kubelet is running")
-}
-
-func (k *kubelet) isStale() bool {
-	// A specifier such as %H is systemd's to expand.
-	isComparable := k.installed.Program != "" && !k.Embedded && !strings.Contains(strings.Join(k.installed.Args, ""), "%")
-	return isComparable && !slices.Equal(k.Args, k.installed.Args) || k.HasNewerFiles()
 }

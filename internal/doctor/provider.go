@@ -52,6 +52,8 @@ func (d Doctor) openProvider(ctx context.Context) *pullChecks {
 	return p
 }
 
+var setupPulls = Command{"arclogin", "setup", "--restart"}
+
 // lacksProvider tells a node that is not meant to pull from one whose flags never reached kubelet.
 func (d Doctor) lacksProvider() Check {
 	const consequence = ", so private pulls get 401"
@@ -61,16 +63,11 @@ func (d Doctor) lacksProvider() Check {
 		return failed(advice.BadInput, "kubelet was started before it had the provider's flags"+consequence, "restart it:", command("systemctl", "daemon-reload"), d.restartCommand())
 	case exists(node.DefaultProviderConfig) && !k.Embedded:
 		return failed(advice.BadInput, node.DefaultProviderConfig+" is there, but the two --image-credential-provider flags never reach kubelet"+consequence,
-			"have setup add them:", d.setupPullsCommand(node.DefaultProviderConfig))
+			"have setup add them:", setupPulls)
 	case d.ImageConfig+d.ImageBinDir != "" || d.Registry != "":
-		return failed(advice.BadInput, "kubelet has no credential provider"+consequence, "set one up:", d.setupPullsCommand(""))
+		return failed(advice.BadInput, "kubelet has no credential provider"+consequence, "set one up:", setupPulls)
 	}
 	return notNeeded("kubelet has no credential provider; 'arclogin setup' adds one")
-}
-
-// setupPullsCommand keeps what arclogin's entry in config asks for, where that can be read.
-func (d Doctor) setupPullsCommand(config string) Command {
-	return command(slices.Concat([]string{"arclogin", "setup"}, node.SetupArgs(config), []string{"--restart"})...)
 }
 
 func (p *pullChecks) load(ctx context.Context, d Doctor) Check {
@@ -94,9 +91,9 @@ func (p *pullChecks) load(ctx context.Context, d Doctor) Check {
 			rewrite = append(rewrite, "--kubelet-version="+version.String())
 		}
 		if d.Node {
-			rewrite = d.setupPullsCommand(d.ImageConfig)
+			rewrite = setupPulls
 		}
-		if _, ok := errors.AsType[node.ConfigError](err); ok || d.Node && !exists(filepath.Join(d.ImageBinDir, "arclogin")) && node.SetupArgs(d.ImageConfig) != nil {
+		if _, ok := errors.AsType[node.ConfigError](err); ok || d.Node && !exists(filepath.Join(d.ImageBinDir, "arclogin")) && mentionsArclogin(d.ImageConfig) {
 			check.Remedy, check.Commands = check.Remedy+":", []Command{rewrite}
 		}
 		return check
@@ -111,6 +108,11 @@ func (p *pullChecks) load(ctx context.Context, d Doctor) Check {
 	return passed("kubelet " + version.String() + " can load " + strings.Join(names, ", "))
 }
 
+func mentionsArclogin(path string) bool {
+	text, _ := input.ReadText(path)
+	return strings.Contains(text, "arclogin")
+}
+
 // pick finds arclogin's entry, and what would make its pulls fail though kubelet starts.
 func (p *pullChecks) pick(ctx context.Context, d Doctor, entries []configv1.CredentialProvider) error {
 	matches := func(entry configv1.CredentialProvider) bool { return p.image == "" || node.Matches(entry, p.image) }
@@ -119,8 +121,10 @@ func (p *pullChecks) pick(ctx context.Context, d Doctor, entries []configv1.Cred
 			continue
 		}
 		for _, pattern := range entry.MatchImages {
-			if _, path, _ := strings.Cut(pattern, "/"); strings.Contains(path, "*") || strings.HasPrefix(path, "/") {
-				return node.BadConfig("the pattern %q matches no image: a pattern has no scheme, and its path is a plain prefix that takes no globs", pattern)
+			if strings.Contains(pattern, "://") {
+				return node.InEntry(entry.Name, node.BadConfig("the pattern %q matches no image, because it has a scheme", pattern))
+			} else if _, path, _ := strings.Cut(pattern, "/"); strings.Contains(path, "*") {
+				return node.InEntry(entry.Name, node.BadConfig("the pattern %q matches no image: a path is a plain prefix, and takes no globs", pattern))
 			}
 		}
 		env := d.Env
@@ -132,7 +136,7 @@ func (p *pullChecks) pick(ctx context.Context, d Doctor, entries []configv1.Cred
 		}
 		pull, err := invocation.ParsePull(entry.Name, entry.Args, env.Get)
 		if err != nil {
-			return node.BadConfig("the provider %q cannot run, so every pull would fail: %v", entry.Name, err)
+			return node.InEntry(entry.Name, node.BadConfig("the provider %q cannot run, so every pull would fail: %v", entry.Name, err))
 		}
 		provider, err := pull.Provider(ctx, env.Get)
 		if err != nil {

@@ -94,6 +94,17 @@ func (p *Pull) Provider(ctx context.Context, getenv func(string) string) (provid
 	return provider, err
 }
 
+// Inherit takes from old whatever p's flags leave open.
+func (p *Pull) Inherit(old *Pull) {
+	ours := p.Options()
+	for i, o := range old.Options() {
+		if o.origin.Layer != Default && (o.text() != "" || o.origin.Name == "--"+o.name) {
+			_, _ = ours[i].offer(o.text(), Origin{File, o.origin.Name}) // old has been parsed, so it is valid
+		}
+	}
+	p.AzureJSON = old.AzureJSON
+}
+
 // Args returns the arguments that give p.
 func (p *Pull) Args() []string {
 	args := append([]string{"acr"}, p.Options().args()...)

@@ -140,6 +140,11 @@ func (t *Token) Get(ctx context.Context, client identity.Client) (identity.Token
 	return client.ApplicationToken(ctx, app, t.ServerID.Value)
 }
 
+// IsForAKS reports whether the audience is that of every AKS cluster.
+func (t *Token) IsForAKS() bool {
+	return strings.Contains(strings.ToLower(t.ServerID.Value), AKSServerID)
+}
+
 // IdentityArgs returns the flags with which another command gets the same token.
 func (t *Token) IdentityArgs() []string { return t.Options().args() }
 

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -88,28 +89,41 @@ func readAsKubelet(path string, data []byte) (object []byte, repeatsKey bool, er
 }
 
 // planConfig writes a config where kubelet has none. One that is not ours gets flags instead, which beat it.
-func (s *Setup) planConfig(p *Plan, k *missingFlags, ca []byte) error {
+func (s *Setup) planConfig(p *Plan, k *missingFlags, now Kubelet, ca []byte) error {
 	rotate := s.Join.UsesCertificate() // otherwise kubelet would use the token only to ask for a certificate
-	path := cmp.Or(k.Flag(ConfigFlag), at.config)
-	file, err := input.ReadRegularFile(s.Root + path)
-	// kubeadm writes its own, and kubelet must not start before that.
-	if _, _, ours := unstamp(file); k.Program == "" || s.Join == cluster.Kubeadm || !ours && !errors.Is(err, fs.ErrNotExist) {
-		config, err := s.Config(k.Kubelet)
-		if isUnknown := k.Program == "" || s.Join == cluster.Kubeadm; isUnknown || config.RotateCertificates != rotate {
+	wantFlags := func(rotation, dns bool) {
+		if rotation {
 			k.want("rotate-certificates", strconv.FormatBool(rotate))
 		}
-		if s.ClusterDNS != nil {
+		if dns && s.ClusterDNS != nil {
 			k.want("cluster-dns", strings.Join(s.ClusterDNS, ","))
 		}
-		if s.Join == cluster.Kubeadm {
-			return nil
-		}
-		return err
+	}
+	if s.ClusterDNS == nil && now.Flag("cluster-dns") != k.Flag("cluster-dns") {
+		s.ClusterDNS = strings.Split(now.Flag("cluster-dns"), ",")
+	}
+	// kubeadm writes its own, and kubelet must not start before that.
+	if k.Program == "" || s.Join == cluster.Kubeadm {
+		wantFlags(true, true)
+		return nil
 	}
 
-	if earlier, _ := s.Config(Kubelet{Args: []string{"--config=" + path}}); s.ClusterDNS == nil {
+	path := cmp.Or(k.Flag(ConfigFlag), now.Flag(ConfigFlag), at.config)
+	if k.Flag(ConfigFlag)+now.Flag(ConfigFlag) == "" && s.exists(path) {
+		path = at.otherConfig // kubelet does not use that one, and may not be meant to
+	}
+	k.want(ConfigFlag, path)
+	file, _ := input.ReadRegularFile(s.Root + path)
+	earlier, err := s.Config(Kubelet{Args: append(slices.Clone(k.Args), "--config="+path)})
+	if _, _, ours := unstamp(file); !ours && !errors.Is(err, fs.ErrNotExist) {
+		wantFlags(earlier.RotateCertificates != rotate, true)
+		return err
+	}
+	if s.ClusterDNS == nil {
 		s.ClusterDNS = earlier.ClusterDNS
 	}
+	wantFlags(k.Flag("rotate-certificates") != "", k.Flag("cluster-dns") != "")
+
 	body := "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n" +
 		"authentication: {anonymous: {enabled: false}, webhook: {enabled: true}, x509: {clientCAFile: " + at.ca + "}}\n" +
 		"authorization: {mode: Webhook}\nreadOnlyPort: 0\nrotateCertificates: " + strconv.FormatBool(rotate) + "\n"
@@ -123,11 +137,8 @@ func (s *Setup) planConfig(p *Plan, k *missingFlags, ca []byte) error {
 	}
 	if s.ClusterDNS != nil {
 		body += "clusterDomain: cluster.local\nclusterDNS: [\"" + strings.Join(s.ClusterDNS, `", "`) + "\"]\n"
-	} else {
+	} else if k.Flag("cluster-dns") == "" {
 		p.Then("Pods get no cluster DNS. For that, run setup again with --cluster-dns and the address that this shows", "kubectl", "get", "service", "-n", "kube-system", "kube-dns")
 	}
-	if k.want(ConfigFlag, path); k.Flag("rotate-certificates") != "" {
-		k.want("rotate-certificates", strconv.FormatBool(rotate))
-	}
-	return cmp.Or(p.add(planMarked(s.Root+at.ca, 0o644, always(ca))), p.add(planMarked(s.Root+path, 0o644, always([]byte(body)))))
+	return cmp.Or(p.writeAll(at.ca, 0o644, ca), p.writeAll(path, 0o644, []byte(body)))
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/arclogin/arclogin/internal/input"
@@ -14,12 +15,14 @@ import (
 
 // marker is the first line of each file that setup writes. It is all that --undo has to go by.
 type marker struct {
-	// backup is what to put after the file's name to find the one that it replaced, or "-".
+	// backup is what to put after the file's name to find the one that it replaced, or noBackup.
 	backup string
 	// mode is that file's, and dirs counts the directories that were made for this one.
 	mode fs.FileMode
 	dirs int
 }
+
+const noBackup = "-"
 
 const markerFormat = "# Written by arclogin setup. --undo takes it back, unless it is edited. backup=%s mode=%o dirs=%d sum=%x\n"
 
@@ -31,15 +34,18 @@ func (k marker) stamp(body []byte) []byte {
 // unstamp splits a file. If it has no marker, k is zero.
 func unstamp(file []byte) (k marker, body []byte, unedited bool) {
 	var sum []byte
-	if _, err := fmt.Sscanf(string(file), markerFormat, &k.backup, &k.mode, &k.dirs, &sum); err != nil {
+	at := bytes.Index(file, []byte(markerFormat[:len("# Written by arclogin setup.")]))
+	if _, err := fmt.Sscanf(string(file[max(at, 0):]), markerFormat, &k.backup, &k.mode, &k.dirs, &sum); err != nil {
 		return marker{}, file, false
 	}
-	_, body, _ = bytes.Cut(file, []byte("\n"))
+	_, body, _ = bytes.Cut(file[at:], []byte("\n"))
+	body = slices.Concat(file[:at], body)
 	return k, body, bytes.Equal(k.stamp(body), file)
 }
 
-// planMarked plans a file that --undo can take back: whatever else was there is kept in a backup.
-func planMarked(path string, mode fs.FileMode, makeBody func(old []byte) ([]byte, error)) (Change, error) {
+// write plans a file that --undo can take back: whatever else was there is kept in a backup.
+func (p *Plan) write(path string, mode fs.FileMode, makeBody func(old []byte) ([]byte, error)) (content []byte, err error) {
+	path = p.machine.Root + path
 	change, err := plan(path, func(old []byte) ([]byte, bool, error) {
 		k, oldBody, unedited := unstamp(old)
 		body, err := makeBody(oldBody)
@@ -50,7 +56,7 @@ func planMarked(path string, mode fs.FileMode, makeBody func(old []byte) ([]byte
 		case old != nil && info != nil:
 			k = marker{backup: strings.TrimPrefix(backupName(path, old), path), mode: info.Mode().Perm()}
 		default:
-			k = marker{backup: "-"}
+			k = marker{backup: noBackup}
 			for dir := filepath.Dir(path); !(Machine{}).exists(dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 				k.dirs++
 			}
@@ -60,7 +66,13 @@ func planMarked(path string, mode fs.FileMode, makeBody func(old []byte) ([]byte
 	if change.mode = mode; change.Status == Changed && len(change.old) == 0 {
 		change.Backup = backupName(path, nil) // so that even an empty file comes back
 	}
-	return change, err
+	p.add(change)
+	return change.content, err
+}
+
+func (p *Plan) writeAll(path string, mode fs.FileMode, body []byte) error {
+	_, err := p.write(path, mode, func([]byte) ([]byte, error) { return body, nil })
+	return err
 }
 
 func sameDocument(a, b []byte) bool {
@@ -71,3 +83,8 @@ func sameDocument(a, b []byte) bool {
 
 // markedLink spells a link's target as nobody else would, because a link has no first line.
 func markedLink(program string) string { return filepath.Dir(program) + "/./" + filepath.Base(program) }
+
+func isMarkedLink(path string) bool {
+	target, err := os.Readlink(path)
+	return err == nil && target == markedLink(target)
+}

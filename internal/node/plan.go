@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -30,15 +31,15 @@ type Step struct {
 
 func (m Machine) newPlan() *Plan { return &Plan{Files: []Change{}, Next: []Step{}, machine: m} }
 
-func (p *Plan) add(change Change, err error) error {
+func (p *Plan) add(change Change) {
 	p.Files, p.Changed = append(p.Files, change), p.Changed || change.Status != Unchanged && change.Status != Kept
-	return err
 }
 
-// Then adds a step. Its command is quoted, but for a word that is a pipe.
+// Then adds a step. Its command is quoted, but for the words | and &&.
 func (p *Plan) Then(what string, command ...string) {
+	command = slices.Clone(command)
 	for i, word := range command {
-		if word != "|" {
+		if word != "|" && word != "&&" {
 			command[i] = safetext.Quote(word)
 		}
 	}
@@ -55,9 +56,11 @@ func (p *Plan) Apply(ctx context.Context, dryRun, restart bool) error {
 		}
 	}
 	m, unit := p.machine, p.kubelet.Unit
-	running, found := m.Running()
-	isStale := p.Changed || !p.kubelet.Embedded && (!found || running.HasNewerFiles() || p.kubelet.Program != "" && !slices.Equal(running.Args, p.kubelet.Args))
-	if unit == "" || !isStale {
+	switch running, found := m.RunningAs(p.kubelet); {
+	case !p.Changed && found && !running.IsStale(p.kubelet), unit == "" && !p.kubelet.Embedded:
+		return nil
+	case unit == "":
+		p.Then("Restart " + filepath.Base(p.kubelet.Program) + ", which has no systemd unit here")
 		return nil
 	}
 	live := m.HasSystemd() && !dryRun

@@ -53,12 +53,32 @@ func (p process) age() time.Duration {
 func (m Machine) rootProcesses(program string) (found []process) {
 	dirs, _ := filepath.Glob(m.Root + "/proc/[0-9]*")
 	for _, dir := range dirs {
-		if p := process(dir); filepath.Base(p.link("exe")) == program &&
+		if p := process(dir); isNamed(p.link("exe"), program) &&
 			strings.Contains(p.read("status"), "\nUid:\t0\t0\t") && p.link("ns/pid") == process(m.Root+"/proc/self").link("ns/pid") {
 			found = append(found, p)
 		}
 	}
 	return found
+}
+
+// isNamed allows a version after the name, as in kubelet-v1.34.3.
+func isNamed(path, program string) bool {
+	version, ok := strings.CutPrefix(filepath.Base(path), program)
+	return ok && strings.Trim(version, "-_.v0123456789") == ""
+}
+
+// RunningAs is Running for a kubelet that is installed as k. k3s has its own inside its process.
+func (m Machine) RunningAs(k Kubelet) (running Kubelet, found bool) {
+	if running, found = m.Running(); found || !k.Embedded {
+		return running, found
+	}
+	for _, p := range m.rootProcesses("k3s") {
+		// Its program is also its containerd and its kubectl.
+		if line := p.read("cmdline"); p.age() > k.Age && (strings.Contains(line, "server") || strings.Contains(line, "agent")) && !strings.Contains(line, "containerd") {
+			k.PID, k.Age = p.pid(), p.age()
+		}
+	}
+	return k, k.PID != 0
 }
 
 // Running returns the kubelet that is running, if there is one outside any container.

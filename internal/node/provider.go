@@ -13,6 +13,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8sjson "k8s.io/apimachinery/pkg/util/json"
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 	configv1 "k8s.io/kubelet/config/v1"
 	providerv1 "k8s.io/kubelet/pkg/apis/credentialprovider/v1"
 
@@ -39,6 +40,9 @@ type Provider struct {
 	Proxy, NoProxy string
 	// Notify hears of what might surprise.
 	Notify func(string)
+
+	// env is carried over from an earlier entry.
+	env invocation.Env
 }
 
 // Write puts arclogin's entry into the config at out, or if that is stdout returns a config.
@@ -81,7 +85,7 @@ func (c Provider) entry() (entry configv1.CredentialProvider, err error) {
 			return entry, input.Errorf("--https-proxy is not a proxy's URL").WithFix("give it as http://HOST:PORT")
 		}
 	}
-	for _, variable := range (invocation.Env{}).With("HTTPS_PROXY", c.Proxy).With("NO_PROXY", c.NoProxy) {
+	for _, variable := range c.env.With("HTTPS_PROXY", c.Proxy).With("NO_PROXY", c.NoProxy) {
 		entry.Env = append(entry.Env, configv1.ExecEnvVar(variable))
 	}
 	if c.PerPod {
@@ -118,7 +122,9 @@ func (c Provider) merge(entry configv1.CredentialProvider, old []byte, comments 
 	var fields map[string]json.RawMessage
 	object, err := input.ToJSON("", old)
 	if err = cmp.Or(err, input.CheckUnambiguous("", old), k8sjson.Unmarshal(object, &file), json.Unmarshal(object, &fields)); err != nil || file.Kind != configKind {
-		file, loses = providerFile{}, true
+		if file, loses = (providerFile{}), true; len(bytes.TrimSpace(old)) > 0 {
+			c.Notify("warning: the old file cannot be read as one " + configKind + ", so any other provider in it is now only in the backup")
+		}
 	}
 	loses = loses || len(fields) > 3
 	var entries []json.RawMessage
@@ -141,29 +147,25 @@ func (c Provider) merge(entry configv1.CredentialProvider, old []byte, comments 
 	return content, loses || input.LosesComments(withoutOurComments(old), content), err
 }
 
-// SetupArgs returns the flags with which setup would write arclogin's entry in the config at path again.
-// It is nil if there is no such entry. A proxy is left out if it may hold a password.
-func SetupArgs(path string) []string {
+// inherit takes from arclogin's entry in old whatever the flags leave open.
+func (c *Provider) inherit(old []byte, given func(flag string) bool) {
 	var config configv1.CredentialProviderConfig
-	object, _, _ := readAsKubelet(path, nil)
+	object, _ := input.ToJSON("", old)
 	_ = k8sjson.Unmarshal(object, &config) // what can be read will do
-	at := slices.IndexFunc(config.Providers, func(p configv1.CredentialProvider) bool { return input.Program(p.Name) == "arclogin" })
-	if at < 0 {
-		return nil
-	}
-	entry, args := config.Providers[at], []string{}
-	if pull, err := invocation.ParsePull(entry.Name, entry.Args, invocation.Env{}.Get); err == nil && pull.AzureJSON == "" {
-		args = append(args, pull.Args()[1:]...)
-	}
-	if entry.TokenAttributes != nil {
-		args = append(args, "--per-pod")
-	}
-	for _, v := range entry.Env {
-		if flag := map[string]string{"HTTPS_PROXY": "--https-proxy=", "NO_PROXY": "--no-proxy="}[v.Name]; flag != "" && !strings.Contains(v.Value, "@") {
-			args = append(args, flag+v.Value)
+	for _, entry := range config.Providers {
+		if input.Program(entry.Name) != "arclogin" {
+			continue
+		}
+		if pull, err := invocation.ParsePull(entry.Name, entry.Args, invocation.Env{}.Get); err == nil {
+			c.Pull.Inherit(pull)
+		}
+		c.PerPod = c.PerPod || !given("per-pod") && entry.TokenAttributes != nil
+		for _, v := range entry.Env {
+			if !given(strings.ReplaceAll(strings.ToLower(v.Name), "_", "-")) {
+				c.env = append(c.env, clientcmdv1.ExecEnvVar(v))
+			}
 		}
 	}
-	return args
 }
 
 // isEdited reports whether arclogin's old entry has something that acr-config did not write, and entry lacks.

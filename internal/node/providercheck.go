@@ -65,7 +65,7 @@ func (in Installation) Check() (all []configv1.CredentialProvider, err error) {
 				return nil, in.problem("has two providers named %q", p.Name)
 			}
 			if err := cmp.Or(in.checkProvider(p), in.checkTokenAttributes(p), in.checkProgram(p.Name)); err != nil {
-				return nil, err
+				return nil, InEntry(p.Name, err)
 			}
 			all = append(all, p)
 		}
@@ -85,6 +85,14 @@ func (e ConfigError) Unwrap() error { return e.error }
 // BadConfig returns a ConfigError.
 func BadConfig(format string, args ...any) error {
 	return ConfigError{input.Errorf(format, args...).WithFix("write the config again, adding any identity and mirror flags")}
+}
+
+// InEntry blames err on one provider. Writing the config again cures only arclogin's entry, and only under that name.
+func InEntry(name string, err error) error {
+	if _, ok := errors.AsType[ConfigError](err); ok && input.Program(name) != "arclogin" {
+		return input.Errorf("%v", err).WithFix("correct that entry by hand")
+	}
+	return err
 }
 
 func (in Installation) problem(format string, args ...any) error {

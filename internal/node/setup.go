@@ -12,43 +12,50 @@ import (
 	"slices"
 	"strings"
 
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
+
 	"github.com/arclogin/arclogin/credential"
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/cluster"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // places are where setup puts a file that kubelet's flags do not yet name.
-type places struct{ bootstrap, kubeconfig, kubeletConf, config, ca, providerConfig string }
+type places struct{ bootstrap, kubeconfig, kubeletConf, config, otherConfig, ca, providerConfig string }
 
 var at = func() places {
 	if runtime.GOOS == "windows" {
-		return places{`C:\k\bootstrap-config`, `C:\k\arclogin.conf`, `C:\k\config`, `C:\k\kubelet.yaml`, `C:\k\arclogin-ca.crt`, `C:\k\credential-providers.yaml`}
+		return places{`C:\k\bootstrap-config`, `C:\k\arclogin.conf`, `C:\k\config`, "", "", `C:\k\arclogin-ca.crt`, `C:\k\credential-providers.yaml`}
 	}
 	// Not pki/ca.crt, nor for kubeadm bootstrap-kubelet.conf: it refuses to join where they exist.
 	const dir = "/etc/kubernetes/"
-	return places{dir + "bootstrap-kubelet.conf", dir + "arclogin.conf", dir + "kubelet.conf", "/var/lib/kubelet/config.yaml", dir + "arclogin-ca.crt", DefaultProviderConfig}
+	return places{dir + "bootstrap-kubelet.conf", dir + "arclogin.conf", dir + "kubelet.conf", "/var/lib/kubelet/config.yaml", dir + "arclogin-kubelet.yaml", dir + "arclogin-ca.crt", DefaultProviderConfig}
 }()
 
 // The drop-in has a variable for each half of setup's work, so that a run for one keeps the other.
-const joinVariable, pullVariable = "ARCLOGIN_JOIN_FLAGS", "ARCLOGIN_PULL_FLAGS"
+const (
+	joinVariable, pullVariable = "ARCLOGIN_JOIN_FLAGS", "ARCLOGIN_PULL_FLAGS"
+	ourFlags                   = " $" + joinVariable + " $" + pullVariable
+)
 
-// Setup wires a machine's kubelet to arclogin.
+// Setup wires a machine's kubelet to arclogin. What it leaves open, an earlier run's files decide.
 type Setup struct {
 	Machine
 	// Cluster is nil for pulls alone. Of its From, only the server and the CA are used.
-	Cluster    *Kubeconfig
+	Cluster *Kubeconfig
+	// Join is "" if it was not given.
 	Join       cluster.Join
 	NodeName   string
 	ClusterDNS []string
 	// Provider is nil to leave pulls as they are.
 	Provider       *Provider
 	KubeletVersion string
+	// Given reports whether a flag of Provider's was given, even as empty or false.
+	Given func(flag string) bool
 }
 
-// Plan checks all input, and works out what to write. It also fills in NodeName.
+// Plan checks all input, and works out what to write. It also fills in Join and NodeName.
 func (s *Setup) Plan(ctx context.Context) (*Plan, error) {
 	now, errNow := s.Installed()
 	base, errBase := s.installedWith([]byte{})
@@ -59,13 +66,16 @@ func (s *Setup) Plan(ctx context.Context) (*Plan, error) {
 		return nil, input.Errorf("%s joins with a token of its own", filepath.Base(base.Program)).WithFix("leave out --server and --from, to set up pulls alone")
 	}
 	p := s.newPlan()
+	if self, _ := Executable(); slices.ContainsFunc([]string{"/tmp/", "/var/tmp/", "/run/", "/home/"}, func(dir string) bool { return strings.HasPrefix(self, dir) }) {
+		p.Then("kubelet will run " + self + " as root, and not start without it. Install it where only root can write, and run setup from there")
+	}
 	joinFlags, pullFlags := strings.Fields(now.Env.Get(joinVariable)), strings.Fields(now.Env.Get(pullVariable))
 	var err error
 	if s.Provider != nil {
 		pullFlags, err = s.planPulls(ctx, p, base)
 	}
 	if s.Cluster != nil && err == nil {
-		joinFlags, err = s.planJoin(ctx, p, base)
+		joinFlags, err = s.planJoin(ctx, p, base, now)
 	}
 	if err != nil {
 		return nil, err
@@ -73,8 +83,8 @@ func (s *Setup) Plan(ctx context.Context) (*Plan, error) {
 
 	flags := slices.Concat(joinFlags, pullFlags)
 	dropIn := fmt.Appendf(nil, "# kubelet's command line as the other files give it, and arclogin's flags. If they change it, run setup again.\n"+
-		"[Service]\nEnvironment=\"%[1]s=%[3]s\"\nEnvironment=\"%[2]s=%[4]s\"\nExecStart=\nExecStart=%[5]s $%[1]s $%[2]s\n",
-		joinVariable, pullVariable, strings.Join(joinFlags, " "), strings.Join(pullFlags, " "), base.execStart)
+		"[Service]\nEnvironment=\"%s=%s\"\nEnvironment=\"%s=%s\"\nExecStart=\nExecStart=%s\n",
+		joinVariable, strings.Join(joinFlags, " "), pullVariable, strings.Join(pullFlags, " "), base.execStart+ourFlags)
 	if p.kubelet = base; len(flags) == 0 && !s.exists(dropInPath) {
 		return p, nil
 	}
@@ -82,7 +92,7 @@ func (s *Setup) Plan(ctx context.Context) (*Plan, error) {
 	planned, err := s.installedWith(dropIn)
 	if base.Program == "" || !slices.Equal(planned.Args, slices.Concat(base.Args, flags)) || !safetext.ContainsOnly(strings.Join(flags, ""), "-_.,:/=+@") {
 		p.kubelet = Kubelet{}
-		p.Then("setup does not know how to give this kubelet its flags. Add these, and restart it", slices.Clone(flags)...)
+		p.Then("setup does not know how to give this kubelet its flags. Add these, and restart it", flags...)
 		if runtime.GOOS == "windows" {
 			p.Next[len(p.Next)-1].Command = strings.Join(flags, " ") // a POSIX shell's quotes would become part of the paths
 		}
@@ -91,11 +101,12 @@ func (s *Setup) Plan(ctx context.Context) (*Plan, error) {
 	if p.kubelet = planned; !s.isEnabled(kubeletUnit) {
 		p.Then("Have kubelet start at boot", "systemctl", "enable", kubeletUnit)
 	}
-	return p, p.add(planMarked(s.Root+dropInPath, 0o644, always(dropIn)))
-}
-
-func always(body []byte) func([]byte) ([]byte, error) {
-	return func([]byte) ([]byte, error) { return body, nil }
+	err = p.writeAll(dropInPath, 0o644, dropIn)
+	// The kubeconfig of another way to join would get in kubeadm's way, or be waited for.
+	if unused := cmp.Or(now.Flag(BootstrapFlag), now.Flag(KubeconfigFlag)); unused != planned.Flag(BootstrapFlag) && unused != planned.Flag(KubeconfigFlag) {
+		s.undoFile(p, unused, false)
+	}
+	return p, err
 }
 
 // missingFlags collects the flags whose values kubelet does not have yet.
@@ -123,6 +134,8 @@ func (s *Setup) planPulls(ctx context.Context, p *Plan, k Kubelet) (flags []stri
 	if s.Provider.Version, err = s.Version(ctx, k, s.KubeletVersion); err != nil {
 		return nil, err
 	}
+	file, _ := input.ReadRegularFile(s.Root + s.providerFile(k))
+	s.Provider.inherit(file, s.Given)
 	entry, errEntry := s.Provider.entry()
 	self, errSelf := Executable()
 	if err := cmp.Or(errEntry, errSelf); err != nil {
@@ -131,14 +144,18 @@ func (s *Setup) planPulls(ctx context.Context, p *Plan, k Kubelet) (flags []stri
 	config, dir := cmp.Or(k.Flag(ProviderConfigFlag), at.providerConfig), cmp.Or(k.Flag(ProviderDirFlag), filepath.Dir(resolved(self)))
 	check := Installation{Config: s.Root + config, BinDir: s.Root + dir, Version: s.Provider.Version, planned: map[string][]byte{}}
 	if link := filepath.Join(check.BinDir, entry.Name); runtime.GOOS != "windows" && check.checkProgram(entry.Name) != nil {
-		check.planned[link] = nil
-		_ = p.add(Change{Path: link, Status: Created, do: func() error { return os.Symlink(markedLink(self), link) }}, nil)
+		if _, err := os.Lstat(link); err != nil || isMarkedLink(link) {
+			check.planned[link] = nil
+			p.add(Change{Path: link, Status: Created, do: func() error {
+				_ = os.Remove(link) // an earlier one, to where this program no longer is
+				return os.Symlink(markedLink(self), link)
+			}})
+		}
 	}
-	change, err := planMarked(s.Root+s.providerFile(k), 0o600, func(old []byte) ([]byte, error) {
+	check.planned[s.Root+s.providerFile(k)], err = p.write(s.providerFile(k), 0o600, func(old []byte) ([]byte, error) {
 		content, _, err := s.Provider.merge(entry, old, "")
 		return content, err
 	})
-	check.planned[change.Path] = change.content
 	if settings, err := s.Config(k); err == nil && k.Program != "" && !k.Embedded || errors.Is(err, fs.ErrNotExist) {
 		check.Gates = settings.FeatureGates
 	}
@@ -148,10 +165,40 @@ func (s *Setup) planPulls(ctx context.Context, p *Plan, k Kubelet) (flags []stri
 	missing := missingFlags{Kubelet: k}
 	missing.want(ProviderConfigFlag, config)
 	missing.want(ProviderDirFlag, dir)
-	return missing.flags, p.add(change, err)
+	return missing.flags, err
 }
 
-func (s *Setup) planJoin(ctx context.Context, p *Plan, k Kubelet) (flags []string, err error) {
+// earlierJoin returns the way that kubelet joins now, and the user that does so if that runs arclogin.
+func (s *Setup) earlierJoin(now Kubelet) (cluster.Join, clientcmdv1.AuthInfo) {
+	join := cluster.Bootstrap
+	if now.JoinsByKubeadm() {
+		join = cluster.Kubeadm
+	}
+	for i, path := range []string{now.File(BootstrapFlag), now.File(KubeconfigFlag)} {
+		data, _ := input.ReadLargeRegular(s.Root + path)
+		if config, err := credential.ParseKubeconfig(path, data, ""); err == nil && isOurs(config.User.Exec) {
+			if i > 0 && config.User.Impersonate != "" {
+				join = cluster.Impersonate
+			} else if i > 0 {
+				join = cluster.Direct
+			}
+			return join, *config.User
+		}
+	}
+	return join, clientcmdv1.AuthInfo{}
+}
+
+func (s *Setup) planJoin(ctx context.Context, p *Plan, k, now Kubelet) (flags []string, err error) {
+	join, user := s.earlierJoin(now)
+	if s.Join == "" && join != cluster.Bootstrap {
+		s.Cluster.Client.Notify("kubelet joins by " + string(join) + ", and that is kept; --join changes it")
+	}
+	s.Join = cmp.Or(s.Join, join)
+	if name := strings.TrimPrefix(user.Impersonate, cluster.NodePrefix); now.Flag("hostname-override") != k.Flag("hostname-override") {
+		s.NodeName = cmp.Or(s.NodeName, now.NodeName())
+	} else if name != k.NodeName() && s.Join == cluster.Impersonate {
+		s.NodeName = cmp.Or(s.NodeName, name)
+	}
 	missing := missingFlags{Kubelet: k}
 	if s.NodeName != "" {
 		missing.want("hostname-override", s.NodeName)
@@ -163,7 +210,12 @@ func (s *Setup) planJoin(ctx context.Context, p *Plan, k Kubelet) (flags []strin
 	if err := cmp.Or(err, cluster.CheckNodeName(s.NodeName)); err != nil {
 		return nil, err
 	}
-	content, err := s.Cluster.marshal(ctx, credential.NewKubeconfig(server))
+	config := credential.NewKubeconfig(server)
+	config.User.Exec = user.Exec
+	if s.Cluster.Command, err = Executable(); err != nil {
+		return nil, err
+	}
+	content, err := s.Cluster.marshal(ctx, config)
 	if err != nil {
 		return nil, err
 	}
@@ -181,13 +233,13 @@ func (s *Setup) planJoin(ctx context.Context, p *Plan, k Kubelet) (flags []strin
 		missing.want(BootstrapFlag, "")
 		missing.want(KubeconfigFlag, path)
 	}
-	if token := s.Cluster.Token; token.ServerID.Value == invocation.AKSServerID && token.Source.Value == identity.Arc && !k.HasLabel(UnmanagedLabel) {
+	if token := s.Cluster.Token; token.IsForAKS() && token.Source.Value == identity.Arc && !k.HasLabel(UnmanagedLabel) {
 		missing.flags = append(missing.flags, "--node-labels="+UnmanagedLabel)
 	}
-	if err := s.planConfig(p, &missing, server.CertificateAuthorityData); err != nil {
+	if err := s.planConfig(p, &missing, now, server.CertificateAuthorityData); err != nil {
 		return nil, err
 	}
-	return missing.flags, p.add(planMarked(s.Root+path, 0o600, always(content)))
+	return missing.flags, p.writeAll(path, 0o600, content)
 }
 
 // noteEarlierJoin says what kubelet's own kubeconfig leaves to do.
@@ -196,6 +248,8 @@ func (s *Setup) noteEarlierJoin(p *Plan, issued, server string) {
 	earlier, err := credential.ParseKubeconfig(issued, data, "")
 	if err == nil && earlier.Cluster.Server != server {
 		p.Then("kubelet keeps to " + safetext.Excerpt(earlier.Cluster.Server) + " while it has " + issued + ". To change clusters, move that file and /var/lib/kubelet/pki away")
+	} else if err == nil && earlier.User.Exec != nil {
+		p.Then("kubelet will write over the stanza in " + issued + " when it bootstraps; keep a copy if you want one")
 	} else if err != nil && s.Join == cluster.Kubeadm {
 		p.Then("Once it has its roles, join it", "kubeadm", "join", "--discovery-file", at.kubeconfig, "--node-name", s.NodeName)
 	}

@@ -5,83 +5,111 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/arclogin/arclogin/internal/input"
 )
 
-// Undo plans to take back what setup wrote. The drop-in goes first, so that kubelet never names a file that is gone.
+// Undo plans to take back what setup wrote, but for what has been edited and what kubelet will still need.
+// The drop-in goes first, so that kubelet never names a file that is gone.
 func (m Machine) Undo() (*Plan, error) {
-	k, err := m.Installed()
+	now, err := m.Installed()
 	if err != nil {
 		return nil, err
 	}
 	p := m.newPlan()
-	paths := []string{dropInPath, k.Flag(BootstrapFlag), at.bootstrap, at.kubeconfig, k.Flag(ConfigFlag), at.config, at.ca, m.providerFile(k), at.providerConfig}
-	var kept []byte
-	link := filepath.Join(m.Root+k.Flag(ProviderDirFlag), "arclogin")
-	target, _ := os.Readlink(link)
-	removeLink := target != "" && target == markedLink(target)
-	for i, path := range paths {
-		file, _ := input.ReadRegularFile(m.Root + path)
-		mark, _, unedited := unstamp(file)
-		if mark == (marker{}) || slices.Contains(paths[:i], path) {
-			removeLink = removeLink && (path != m.providerFile(k) || !bytes.Contains(file, []byte("arclogin")))
-			continue
+	dropInStays := m.undoFile(p, dropInPath, false)
+	if p.kubelet = now; !dropInStays {
+		if p.kubelet, err = m.installedWith([]byte{}); err != nil {
+			return nil, err
 		}
-		change, why := undoFile(m.Root+path, file, mark), ""
-		switch {
-		case !unedited:
-			why = "it has been edited since setup wrote it"
-		case bytes.Contains(kept, []byte(path)), kept != nil && p.Files[0].Status == Kept && p.Files[0].Path == m.Root+dropInPath:
-			why = "kubelet needs it while an edited file stays"
-		case mark.backup != "-" && !m.exists(path+mark.backup):
-			why = "its backup " + path + mark.backup + " is gone"
-		}
-		if why != "" {
-			change, kept = Change{Path: change.Path, Status: Kept}, append(kept, file...)
-			removeLink = removeLink && path != m.providerFile(k)
-			p.Then(path + " is left alone: " + why)
-		}
-		_ = p.add(change, nil)
 	}
-	if removeLink {
-		_ = p.add(Change{Path: link, Status: Removed, do: func() error {
-			defer removeEmpty(link, map[bool]int{true: 2}[k.Embedded])
-			return os.Remove(link)
-		}}, nil)
+	after := p.kubelet
+	if running, found := m.Running(); found && after.Program == "" {
+		after = running // its flags were added by hand
 	}
 
-	if p.kubelet = k; len(p.Files) > 0 && p.Files[0].Path == m.Root+dropInPath && p.Files[0].Status == Removed {
-		p.kubelet, err = m.installedWith([]byte{})
+	// The stock unit names a config and a bootstrap kubeconfig whether or not there are any. A node that
+	// has its certificate goes on with the first, and needs no second.
+	issued, _ := input.ReadLargeRegular(m.Root + after.File(KubeconfigFlag))
+	hasJoined := bytes.Contains(issued, []byte("client-certificate"))
+	needed := []string{after.File(KubeconfigFlag)}
+	if dropInStays || !hasJoined && after.File(BootstrapFlag) != at.bootstrap {
+		needed = append(needed, after.File(BootstrapFlag))
 	}
-	if dir := p.kubelet.Flag(ProviderDirFlag); strings.HasSuffix(dir, "/arclogin/providers") {
-		p.Then("kubelet's flags still name " + dir + ": take them out before removing arclogin, or kubelet will not start")
+	if !after.Embedded && after.File(ProviderConfigFlag) != "" {
+		needed = append(needed, m.providerFile(after))
+	}
+	if dropInStays || hasJoined {
+		needed = append(needed, after.File(ConfigFlag))
+	}
+	stays := map[string]bool{}
+	for _, path := range []string{now.File(BootstrapFlag), at.bootstrap, at.kubeconfig, now.File(ConfigFlag), at.config, at.otherConfig, m.providerFile(now), m.providerFile(after), at.providerConfig} {
+		if _, done := stays[path]; !done {
+			stays[path] = m.undoFile(p, path, slices.Contains(needed, path))
+		}
+	}
+	mentions := func(path, text string) bool {
+		content, _ := input.ReadRegularFile(m.Root + path)
+		return stays[path] && bytes.Contains(content, []byte(text))
+	}
+	m.undoFile(p, at.ca, mentions(now.File(ConfigFlag), at.ca))
+
+	link := filepath.Join(m.Root+now.File(ProviderDirFlag), "arclogin")
+	if mentions(m.providerFile(after), "arclogin") && after.File(ProviderConfigFlag) != "" {
+		p.Then("kubelet still has arclogin as a provider: take that out before removing the program, or kubelet will not start")
+	} else if isMarkedLink(link) {
+		p.add(Change{Path: link, Status: Removed, do: func() error {
+			if now.Embedded {
+				defer removeEmpty(link, 2) // both are setup's
+			}
+			return os.Remove(link)
+		}})
 	}
 	if len(p.Files) == 0 {
 		p.Then("There is nothing of setup's to take back")
+	} else if after.Program == "" {
+		p.Then("Take out the flags that were added to kubelet by hand: it does not start if they name a file that is gone")
 	}
-	return p, err
+	return p, nil
 }
 
-func undoFile(path string, file []byte, mark marker) Change {
-	if mark.backup == "-" {
-		return Change{Path: path, Status: Removed, old: file, do: func() error {
-			defer removeEmpty(path, mark.dirs)
-			return os.Remove(path)
-		}}
+// undoFile plans to remove or restore one file, and reports whether it stays as it is instead.
+func (m Machine) undoFile(p *Plan, path string, isNeeded bool) (stays bool) {
+	full := m.Root + path
+	file, _ := input.ReadRegularFile(full)
+	mark, _, unedited := unstamp(file)
+	if mark == (marker{}) {
+		return file != nil
 	}
-	backup := path + mark.backup
-	content, err := input.ReadLarge(backup)
-	return Change{Path: path, Status: Restored, old: file, do: func() error {
-		if err == nil {
-			err = Change{Path: path, content: content, mode: mark.mode}.apply()
-		}
-		if err != nil {
-			return err
-		}
-		return os.Remove(backup)
-	}}
+	backup, errBackup := input.ReadLargeRegular(full + mark.backup)
+	// A backup with a marker is the operator's edit, over which setup was run again.
+	earlier, _, _ := unstamp(backup)
+	var why string
+	switch {
+	case !unedited || earlier != marker{}:
+		why = "it has been edited since setup wrote it"
+	case mark.backup == noBackup && isNeeded:
+		why = "kubelet still names it, and would not start without it"
+	case mark.backup == noBackup:
+		p.add(Change{Path: full, Status: Removed, old: file, do: func() error {
+			defer removeEmpty(full, mark.dirs)
+			return os.Remove(full)
+		}})
+		return false
+	case errBackup != nil:
+		why = "its backup " + path + mark.backup + " cannot be read"
+	default:
+		p.add(Change{Path: full, Status: Restored, old: file, do: func() error {
+			if err := (Change{Path: full, content: backup, mode: mark.mode}).apply(); err != nil {
+				return err
+			}
+			return os.Remove(full + mark.backup)
+		}})
+		return false
+	}
+	p.add(Change{Path: full, Status: Kept})
+	p.Then(path + " is left alone: " + why)
+	return true
 }
 
 // removeEmpty removes up to count directories above path. One that is not empty stays.

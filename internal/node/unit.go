@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,10 +20,6 @@ import (
 const (
 	kubeletUnit = "kubelet.service"
 	dropInPath  = "/etc/systemd/system/" + kubeletUnit + ".d/90-arclogin.conf"
-
-	// k3s and RKE2 use these with no flag.
-	embeddedProviderConfig = "/var/lib/rancher/credentialprovider/config.yaml"
-	embeddedProviderDir    = "/var/lib/rancher/credentialprovider/bin"
 )
 
 // unitDirs are in systemd's order of precedence.
@@ -35,27 +32,48 @@ func (m Machine) Installed() (Kubelet, error) { return m.installedWith(nil) }
 // installedWith takes dropIn, unless that is nil, for the content of setup's own drop-in.
 func (m Machine) installedWith(dropIn []byte) (Kubelet, error) {
 	k, err := m.readUnit(kubeletUnit, dropIn)
-	if k.Unit != "" {
-		if input.Program(k.Program) != "kubelet" {
-			return Kubelet{Unit: k.Unit, Env: k.Env}, err // a wrapper may do anything with its arguments
-		}
-		return k, err
+	if embedded, err := m.embedded(); embedded.Embedded && (k.Unit == "" || m.isEnabled(embedded.Unit) && !m.isEnabled(k.Unit)) {
+		return embedded, err
 	}
-	for _, program := range []string{"/usr/local/bin/k3s", "/usr/bin/k3s", "/opt/bin/k3s", "/usr/local/bin/rke2", "/usr/bin/rke2", "/opt/rke2/bin/rke2"} {
-		if !m.exists(program) {
-			continue
-		}
-		name := filepath.Base(program)
-		// RKE2 installs both of its units, and one is enabled.
-		for _, unit := range []string{name + ".service", name + "-server.service", name + "-agent.service"} {
-			if k.Unit == "" || m.isEnabled(unit) {
-				k, err = m.readUnit(unit, nil)
-			}
-		}
-		defaults := []string{"--" + ProviderConfigFlag, embeddedProviderConfig, "--" + ProviderDirFlag, embeddedProviderDir}
-		k.Program, k.Embedded, k.Args = program, true, append(defaults, k.Args...)
-		break
+	// A wrapper may do anything with its arguments, and only systemd knows where a relative path or a specifier leads.
+	if !isNamed(k.Program, "kubelet") || slices.ContainsFunc([]string{ConfigFlag, KubeconfigFlag, BootstrapFlag, ProviderConfigFlag, ProviderDirFlag}, func(flag string) bool {
+		return k.Flag(flag) != k.File(flag) || strings.Contains(k.Flag(flag), "%")
+	}) {
+		return Kubelet{Unit: k.Unit, Env: k.Env}, err
 	}
+	return k, err
+}
+
+// HasOldCommandLine reports whether the other unit files have changed the line that setup's drop-in repeats.
+func (m Machine) HasOldCommandLine(now Kubelet) bool {
+	base, err := m.installedWith([]byte{})
+	return err == nil && strings.HasSuffix(now.execStart, ourFlags) && now.execStart != base.execStart+ourFlags
+}
+
+// embedded returns the kubelet of k3s or RKE2, if either is installed.
+func (m Machine) embedded() (k Kubelet, err error) {
+	programs := []string{"/usr/local/bin/k3s", "/usr/bin/k3s", "/opt/bin/k3s", "/usr/local/bin/rke2", "/usr/bin/rke2", "/opt/rke2/bin/rke2"}
+	at := slices.IndexFunc(programs, m.exists)
+	if at < 0 {
+		return k, nil
+	}
+	name := filepath.Base(programs[at])
+	// RKE2 installs both of its units, and one is enabled.
+	for _, unit := range []string{name + ".service", name + "-server.service", name + "-agent.service"} {
+		if k.Unit == "" || m.isEnabled(unit) {
+			k, err = m.readUnit(unit, nil)
+		}
+	}
+	config := struct {
+		Config string `json:"image-credential-provider-config"`
+		Dir    string `json:"image-credential-provider-bin-dir"`
+	}{"/var/lib/rancher/credentialprovider/config.yaml", "/var/lib/rancher/credentialprovider/bin"}
+	dropIns, _ := filepath.Glob(m.Root + "/etc/rancher/" + name + "/config.yaml.d/*.yaml")
+	for _, path := range append([]string{m.Root + "/etc/rancher/" + name + "/config.yaml"}, dropIns...) {
+		object, _, _ := readAsKubelet(path, nil)
+		_ = json.Unmarshal(object, &config) // most have no such file, or neither key
+	}
+	k.Program, k.Embedded, k.Args = programs[at], true, append([]string{"--" + ProviderConfigFlag, config.Config, "--" + ProviderDirFlag, config.Dir}, k.Args...)
 	return k, err
 }
 
