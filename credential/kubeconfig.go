@@ -64,8 +64,11 @@ func ParseKubeconfig(name string, data []byte, context string) (*Kubeconfig, err
 		return nil, err
 	}
 	if c := &k.config; len(c.Contexts) == 0 {
-		c.Clusters[0].Name, c.CurrentContext = cmp.Or(c.Clusters[0].Name, "default"), cmp.Or(c.CurrentContext, "default")
+		c.Clusters[0].Name, c.CurrentContext = cmp.Or(c.Clusters[0].Name, "default"), cmp.Or(context, c.CurrentContext, "default")
 		c.Contexts = []clientcmdv1.NamedContext{{Name: c.CurrentContext, Context: clientcmdv1.Context{Cluster: c.Clusters[0].Name}}}
+		if len(c.AuthInfos) == 1 {
+			c.Contexts[0].Context.AuthInfo = c.AuthInfos[0].Name
+		}
 	}
 	return k, k.pick(name, cmp.Or(context, k.config.CurrentContext))
 }

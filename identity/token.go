@@ -89,9 +89,7 @@ func (c Client) isOwnID(ctx context.Context, source Source, selector Selector, a
 	if source.Kind != Arc || uuid.Validate(selector.ClientID+selector.ObjectID) != nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // this only improves an error
-	defer cancel()
-	token, _ := c.Token(ctx, source, Selector{}, audience)
+	token, _ := c.Token(wire.WithPatience(ctx, 0), source, Selector{}, audience)
 	return selector.names(token.Value)
 }
 

@@ -24,7 +24,7 @@ func TestASlipNeverPrintsASecret(t *testing.T) {
 			flag+" "+secret, flag+"="+secret, flag+": "+secret, flag+secret, "AZURE_CLIENT_SECRET="+secret,
 			"get-token --login spn "+flag+" "+secret, "--login spn "+flag+"="+secret, "spn "+flag+" "+secret,
 			"-----BEGIN PRIVATE KEY-----\n"+mark+"\n-----END PRIVATE KEY-----\n", strings.Repeat(mark+"AAAA+/\n", 40), strings.Repeat(mark, 60),
-			"eyJhbGciOiJSUzI1NiJ9."+mark+"."+mark, "eyJ"+mark+mark+".e30.c2ln")
+			"eyJhbGciOiJSUzI1NiJ9."+mark+"."+mark, "eyJ"+mark+mark+".e30.c2ln", "Abc8Q~"+strings.Repeat(mark, 5))
 
 		c := rapid.SampledFrom(commands()).Draw(r, "command")
 		args := []string{c.name}

@@ -185,6 +185,8 @@ func TestLargeAndDeepKubeconfigsWithin512MiB(t *testing.T) {
 		"too many values":    {small + "a: [" + strings.Repeat("b,", 4000000) + "]", "more than 250,000 values"},
 		"deep flow":          {small + "a: " + strings.Repeat("{a: ", 9000) + strings.Repeat("}", 9000), "nested more than 100 deep"},
 		"deep block":         {small + "a:\n" + strings.Repeat("- ", 9000), "nested more than 100 deep"},
+		"deep words":         {small + "s: &s " + strings.Repeat("a ", 10000) + "\nx: " + strings.Repeat("{a: ", 90) + "[" + strings.Repeat("*s,", 100) + "]" + strings.Repeat("}", 90), "aliases are expanded"},
+		"brackets in a text": {`{"a":"` + strings.Repeat("]", 240000) + `","x":` + strings.Repeat("[", 240000), "nested more than 100 deep"},
 		"deep by alias":      {small + "a: &a [*a]", "nested more than 100 deep"},
 		"aliases of text":    {aliases(strings.Repeat("x", 100000)), "aliases are expanded"},
 		"aliases of binary":  {aliases("!!binary " + strings.Repeat("AAAA", 25000)), "aliases are expanded"},

@@ -81,7 +81,7 @@ func parse(name string, data []byte) (*document, error) {
 		case '[', '{':
 			marks, depth, deepest = marks+1, depth+1, max(deepest, depth+1)
 		case ']', '}':
-			depth--
+			depth = max(depth-1, 0)
 		case ',', ':', '?':
 			marks++
 		}
@@ -143,8 +143,9 @@ func (d *document) walk(node *yamlv3.Node, depth int) (problem string) {
 	if node.Alias != nil {
 		node = node.Alias
 	}
-	// Indentation makes a deep value cost more when it is written.
-	d.values, d.size = d.values+1+depth/10, d.size+len(node.Value)
+	// When it is written, a value is indented on each of its lines, and a deep one is folded at every space.
+	lines := strings.Count(node.Value, "\n") + depth/20*strings.Count(node.Value, " ")
+	d.values, d.size = d.values+1+depth/10, d.size+len(node.Value)+lines*2*depth
 	switch {
 	case depth > maxDepth:
 		return tooDeep

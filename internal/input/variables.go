@@ -42,7 +42,7 @@ func ShellVariables(text string, watched ...string) Variables {
 				continue
 			}
 			if name == "Environment" || name == "DefaultEnvironment" {
-				found.AddSystemd(rest, number)
+				found.AddSystemd(rest+" -", number) // never empty, which would reset them all
 				break
 			}
 			v := Variable{Line: number}
@@ -62,12 +62,15 @@ func ShellVariables(text string, watched ...string) Variables {
 
 // setBy finds forms such as "setenv NAME value", "NAME: value", "test && NAME=value" and "${NAME:=value}".
 func setBy(command string, watched []string) string {
-	if first, _, _ := strings.Cut(strings.TrimSpace(command), " "); first == "echo" || first == "printf" {
+	command, _, _ = strings.Cut(command, " #")
+	words, _ := SystemdWords(command)
+	if len(words) == 0 || words[0] == "echo" || words[0] == "printf" {
 		return ""
 	}
-	command, _, _ = strings.Cut(command, " #")
+	// A quoted sentence is a message.
+	command = strings.Join(slices.DeleteFunc(words, func(word string) bool { return strings.Contains(word, " ") }), " ")
 	for _, name := range watched {
-		if strings.Contains(command, name) && regexp.MustCompile(`(^|[^\w${])`+name+`["']?(\s*[+:]?=|:?\s+["']?(http|\d))|\{`+name+`:?=`).MatchString(command) {
+		if strings.Contains(command, name) && regexp.MustCompile(`(^|[^\w${])`+name+`(\s*[+:]?=|:\s)|\{`+name+`:?=|^set\S* (-\S+ )*`+name+` `).MatchString(command) {
 			return name
 		}
 	}

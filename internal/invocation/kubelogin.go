@@ -97,9 +97,9 @@ func (l *Login) IsApplication() bool {
 	return l.method() == servicePrincipal || l.method() == workloadIdentity
 }
 
-// isPersonal reports whether the login is one that no node can use, such as devicecode.
+// isPersonal reports whether the login is one of kubelogin's that no node can use. A mistyped one is not.
 func (l *Login) isPersonal() bool {
-	return !l.IsApplication() && l.method() != managed && l.method() != ""
+	return slices.Contains([]string{"devicecode", "interactive", "ropc", "azurecli", "azd", "azurepipelines"}, l.method())
 }
 
 // checkLogin refuses whatever would have given another result under kubelogin.
@@ -121,8 +121,8 @@ func (t *Token) checkLogin() (warnings []string, err error) {
 	notForApplications := given("pop-enabled", "pop-claims", "legacy", "source", "object-id", "identity-resource-id")
 	notForMachines := given("client-secret", "client-certificate", "federated-token-file", "username", "password")
 	switch {
-	case l.isPersonal():
-		err = input.Errorf("the login method %q is not supported", safetext.FirstWord(l.Method.Value)).WithFix("set --login or AAD_LOGIN_METHOD to msi, spn or workloadidentity; people sign in with kubelogin")
+	case !l.IsApplication() && l.method() != managed && l.method() != "":
+		err = input.Errorf("the login method %q is not supported", safetext.Excerpt(l.Method.Value)).WithFix("set --login or AAD_LOGIN_METHOD to msi, spn or workloadidentity; people sign in with kubelogin")
 	case !knownCloud:
 		err = input.Errorf("unknown cloud %q", l.Cloud.Value).WithFix("give " + acr.CloudNames() + "; for another, give --authority-host alone")
 	case l.azureRM.Value:
@@ -137,6 +137,11 @@ func (t *Token) checkLogin() (warnings []string, err error) {
 		warnings = []string{"a managed identity has no proof-of-possession token, so this is a bearer token"}
 	}
 	return warnings, err
+}
+
+// As in kubelogin a certificate beats a secret, unless the secret's layer is higher.
+func (l *Login) usesCertificate() bool {
+	return l.Certificate.Value != "" && l.Certificate.Origin.Layer >= l.Secret.Origin.Layer
 }
 
 // AuthorityURL returns where an application signs in.
@@ -160,8 +165,7 @@ func (t *Token) application(ctx context.Context) (app identity.Application, err 
 		err = needs("--federated-token-file or AZURE_FEDERATED_TOKEN_FILE")
 	case l.method() == workloadIdentity:
 		app.Assertion, err = readAssertion(ctx, l.TokenFile.Value)
-	// As in kubelogin a certificate beats a secret, unless the secret's layer is higher.
-	case l.Certificate.Value != "" && l.Certificate.Origin.Layer >= l.Secret.Origin.Layer:
+	case l.usesCertificate():
 		app.CertificatePassword = l.CertificatePassword.Value
 		app.Certificate, err = input.ReadFile(ctx, l.Certificate.Value)
 	case l.Secret.Value == "":

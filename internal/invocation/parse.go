@@ -42,8 +42,11 @@ func NewFlagSet(name string) *pflag.FlagSet {
 // Parse is the one parser of arguments. Its errors repeat no value: after a slip, any may be a secret.
 func Parse(set *pflag.FlagSet, args []string, maxOperands int) error {
 	err := set.ParseAll(klogLevels(set, args), func(flag *pflag.Flag, value string) error {
-		if _, checksItself := flag.Value.(*option); !checksItself && safetext.LooksSecret(value) {
+		o, checksItself := flag.Value.(*option)
+		if next, _, _ := strings.Cut(value, "="); !checksItself && safetext.LooksSecret(value) {
 			return misplacedSecret("--" + flag.Name)
+		} else if strings.HasPrefix(next, "--") && set.Lookup(next[2:]) != nil && (!checksItself || o.kind != secret) {
+			return input.Errorf("--%s needs a value, and would swallow the flag %s", flag.Name, safetext.FirstWord(next))
 		}
 		err := set.Set(flag.Name, value)
 		if _, explained := errors.AsType[*input.Error](err); err == nil || explained {

@@ -167,7 +167,7 @@ func (options Options) args() (args []string) {
 
 // Set, String and Type make an option a pflag.Value.
 func (o *option) Set(text string) error {
-	if text == "" && (o.name == "object-id" || o.name == "identity-resource-id") {
+	if text == "" && o.origin.Layer != Flag && (o.name == "object-id" || o.name == "identity-resource-id") {
 		return nil // only an empty --client-id chooses the system-assigned identity
 	}
 	_, err := o.offer(text, Origin{Flag, "--" + o.name})

@@ -33,7 +33,10 @@ type Stanza struct {
 func ParseStanza(exec *clientcmdv1.ExecConfig) (Stanza, error) {
 	program := input.Program(exec.Command)
 	name, args := Command("", exec.Args)
-	s := Stanza{Token: NewToken(), Opaque: program != "arclogin" && program != "kubelogin" && name != "get-token"}
+	isKnown := func(program string) bool { return program == "arclogin" || program == "kubelogin" }
+	// There is another kubelogin, for OpenID Connect.
+	isOIDC := slices.ContainsFunc(exec.Args, func(arg string) bool { return strings.HasPrefix(arg, "--oidc-") })
+	s := Stanza{Token: NewToken(), Opaque: !isKnown(program) && name != "get-token" || isOIDC}
 	set, options := NewFlagSet("get-token"), s.AllOptions()
 	options.named("server-id").aliases = []string{"aad-resource"} // AKS's secure TLS bootstrap client
 	options.AddTo(set)
@@ -41,17 +44,18 @@ func ParseStanza(exec *clientcmdv1.ExecConfig) (Stanza, error) {
 	// A known command line may follow flags, or a wrapper such as env or sudo.
 	at := slices.Index(exec.Args, "get-token")
 	switch {
-	case s.Opaque && at < 0:
+	case s.Opaque && (at < 1 || isOIDC || !isKnown(input.Program(exec.Args[at-1]))):
 		args = s.knownToScript(set, exec.Args)
 	case s.Opaque:
-		args = exec.Args[at+1:]
+		args, s.given = exec.Args[at+1:], []string{"the arguments before get-token"}
 	case name != "get-token" && at >= 0:
 		args = slices.Delete(slices.Clone(exec.Args), at, at+1)
 	case name != "get-token":
 		args = exec.Args
 	}
 	if err := Parse(set, args, 0); err != nil {
-		return s, input.Errorf("the exec stanza cannot be read: %w", err).WithFix("correct its args, with each flag and each value as an item of its own")
+		return s, input.Errorf("the exec stanza cannot be read: %w", err).
+			WithFix("correct its args, with each flag and each value as an item of its own; or replace it whole, by giving --source and --server-id")
 	}
 	set.Visit(func(flag *pflag.Flag) {
 		if o, ok := flag.Value.(*option); ok {
@@ -98,7 +102,7 @@ func (s *Stanza) knownToScript(set *pflag.FlagSet, args []string) (known []strin
 		switch {
 		case !strings.HasPrefix(name, "--"):
 			s.given = append(s.given, fmt.Sprint("argument ", i+1))
-		case flag == nil && set.Lookup(safetext.FirstWord(name[2:])) == nil, slices.Contains([]string{"--source", "--timeout", "--environment", "--output"}, name),
+		case flag == nil && set.Lookup(safetext.FirstWord(name[2:])) == nil, slices.Contains([]string{"--source", "--timeout", "--environment", "--output", "--verbose"}, name),
 			flag != nil && flag.NoOptDefVal == "" && !joined && end == i+1:
 			s.given = append(s.given, "--"+safetext.FirstWord(name[2:]))
 		default:
@@ -126,7 +130,10 @@ func (t *Token) Inherit(user *clientcmdv1.AuthInfo, notify func(string)) (env En
 		return nil, err
 	}
 	old, err := ParseStanza(user.Exec)
-	if err != nil {
+	if err != nil && t.Source.Origin.Layer == Flag && t.ServerID.Origin.Layer == Flag {
+		notify("took nothing from the old stanza, which cannot be read")
+		return nil, nil
+	} else if err != nil {
 		return nil, err
 	}
 
@@ -148,11 +155,16 @@ func (t *Token) Inherit(user *clientcmdv1.AuthInfo, notify func(string)) (env En
 	default:
 		old.Source, old.VMEndpoint = Setting[identity.Kind]{Value: identity.Auto}, Setting[string]{}
 		t.Source, t.VMEndpoint = old.Source, old.VMEndpoint
-		old.Login.Method.Value = old.Login.method()
+		if old.Login.Method.Value = old.Login.method(); !old.Login.usesCertificate() {
+			old.Login.Certificate = Setting[string]{} // it would win once the secret is in a variable
+		}
 		carried = append(carried, old.Login.applicationOptions()...)
 	}
 
 	ours, dropped := t.AllOptions(), old.given
+	if user.Exec.InstallHint != "" {
+		dropped = append(dropped, "installHint")
+	}
 	env = user.Exec.Env
 	for _, o := range ours {
 		dropped = append(dropped, slices.DeleteFunc(slices.Clone(o.variables), func(name string) bool { return env.Get(name) == "" })...)
@@ -207,7 +219,7 @@ func CheckURL(name, text, scheme string) error {
 	u, err := url.Parse(text)
 	problem := ""
 	switch {
-	case strings.Count(text, "://") > 1:
+	case strings.Count(text, "://") > 1, err == nil && (u.Hostname() == "https" || u.Hostname() == "http"):
 		problem = "has two schemes"
 	case err != nil || u.Scheme != scheme || u.Hostname() == "" || u.User != nil || strings.ContainsAny(text, " ?#"):
 		problem = "is not an " + scheme + ":// URL"

@@ -65,11 +65,11 @@ func certificatesIn(name string, data []byte) (bundle []byte, err error) {
 		if err != nil {
 			return nil, err
 		}
-		// An END line that is left over has lost its BEGIN line.
-		blocks := regexp.MustCompile(`BEGIN ([A-Z0-9 ]+)-+([^-]*)(?:-+END [A-Z0-9 ]+)?|END (CERTIFICATE)-`)
-		for _, at := range blocks.FindAllStringSubmatchIndex(text, -1) {
-			block := blocks.FindStringSubmatch(text[at[0]:at[1]])
-			if kind := block[1] + block[3]; !strings.HasSuffix(kind, "CERTIFICATE") && kind != "PKCS7" {
+		// A line that is commented out, a key, any other block, or a certificate that has lost its BEGIN line.
+		parts := regexp.MustCompile(`(?m:^\s*#.*)|(?s:BEGIN [A-Z ]*KEY-.*?-END)|BEGIN ([A-Z0-9 ]+)-+([^-]*)|\b(MI|LS0t)[A-Za-z0-9+/]{60}`)
+		for _, at := range parts.FindAllStringIndex(text, -1) {
+			block := parts.FindStringSubmatch(text[at[0]:at[1]])
+			if !strings.HasSuffix(block[1], "CERTIFICATE") && block[1] != "PKCS7" && block[3] == "" {
 				continue
 			}
 			der, _ := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(block[2]), ""))

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/x509"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -36,7 +38,7 @@ func (k Kubeconfig) Write(ctx context.Context, out string) (stdout []byte, err e
 		return k.marshal(ctx, config)
 	})
 	// A file that is converted in place is read under the lock. Other input is checked before anything is touched.
-	if k.From == "" || resolved(k.From) != resolved(out) {
+	if !(Machine{}).exists(k.From) || resolved(k.From) != resolved(out) {
 		if _, err := build(); err != nil {
 			return nil, err
 		}
@@ -63,8 +65,11 @@ func (k Kubeconfig) open(ctx context.Context, out string) (*credential.Kubeconfi
 	if err != nil {
 		return nil, err
 	}
-	if strings.HasPrefix(config.Cluster.Server, "http://") {
-		k.Client.Notify("warning: the server is http://, and without TLS client-go never runs the plugin")
+	if !strings.HasPrefix(strings.ToLower(config.Cluster.Server), "https://") {
+		k.Client.Notify("warning: the server is not https://, and without TLS client-go never runs the plugin")
+	}
+	if ca := config.Cluster.CertificateAuthorityData; len(ca) > 0 && !x509.NewCertPool().AppendCertsFromPEM(ca) {
+		k.Client.Notify("warning: the cluster's certificate-authority-data holds no PEM certificate, so no connection can be made")
 	}
 	if same, _ := config.Marshal(); input.LosesComments(data, same) {
 		k.Client.Notify("the comments in " + k.From + " are not carried over")
@@ -109,10 +114,12 @@ func (k Kubeconfig) marshal(ctx context.Context, config *credential.Kubeconfig) 
 	if err != nil {
 		return nil, input.Errorf("client-go would reject the result: %s", ClientGoMessage(err)).WithFix("correct that in " + safetext.Path(k.From))
 	}
-	if server := config.Cluster.Server; k.From != "" && !strings.HasPrefix(server, "http://") {
-		err = invocation.CheckURL("the server in "+safetext.Path(k.From), "https://"+strings.TrimPrefix(server, "https://"), "https")
+	if len(content) > input.MaxLargeSize {
+		return nil, input.Errorf("the result would be larger than 8 MiB").WithFix("split " + safetext.Path(k.From))
 	}
-	return content, err
+	// client-go also takes a server with no scheme, or with a user.
+	address := regexp.MustCompile(`(?i)^(https?://)?([^/]*@)?`).ReplaceAllString(config.Cluster.Server, "https://")
+	return content, invocation.CheckURL("the server in "+safetext.Path(k.From), address, "https")
 }
 
 // ClientGoMessage makes an error of client-go's safe to show: some quote whole entries, or a proxy's password.

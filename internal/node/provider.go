@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -92,15 +93,20 @@ func (c Provider) entry() (entry configv1.CredentialProvider, err error) {
 		if c.Version < withTokenAttributes {
 			return entry, input.Errorf("kubelet %s cannot send service account tokens", c.Version).WithFix("--per-pod needs kubelet " + withTokenAttributes.String() + " or later")
 		}
-		entry.TokenAttributes = &configv1.ServiceAccountTokenAttributes{
-			ServiceAccountTokenAudience: "api://AzureADTokenExchange", RequireServiceAccount: new(true),
-			RequiredServiceAccountAnnotationKeys: []string{acr.ClientIDAnnotation, acr.TenantIDAnnotation},
-		}
-		if c.Version >= withCacheType {
-			entry.TokenAttributes.CacheType = configv1.TokenServiceAccountTokenCacheType
-		}
+		entry.TokenAttributes = perPodAttributes(c.Version)
 	}
 	return entry, nil
+}
+
+func perPodAttributes(version Version) *configv1.ServiceAccountTokenAttributes {
+	attributes := &configv1.ServiceAccountTokenAttributes{
+		ServiceAccountTokenAudience: "api://AzureADTokenExchange", RequireServiceAccount: new(true),
+		RequiredServiceAccountAnnotationKeys: []string{acr.ClientIDAnnotation, acr.TenantIDAnnotation},
+	}
+	if version >= withCacheType {
+		attributes.CacheType = configv1.TokenServiceAccountTokenCacheType
+	}
+	return attributes
 }
 
 // providerFile keeps each entry as it was written, unknown fields and all.
@@ -120,13 +126,16 @@ func (c Provider) merge(entry configv1.CredentialProvider, old []byte, comments 
 
 	var file providerFile
 	var fields map[string]json.RawMessage
-	object, err := input.ToJSON("", old)
-	if err = cmp.Or(err, input.CheckUnambiguous("", old), k8sjson.Unmarshal(object, &file), json.Unmarshal(object, &fields)); err != nil || file.Kind != configKind {
-		if file, loses = (providerFile{}), true; len(bytes.TrimSpace(old)) > 0 {
-			c.Notify("warning: the old file cannot be read as one " + configKind + ", so any other provider in it is now only in the backup")
+	object, err := input.ToJSON("the old config", old)
+	if err = cmp.Or(err, input.CheckUnambiguous("the old config", old), k8sjson.Unmarshal(object, &file), json.Unmarshal(object, &fields)); err != nil || cmp.Or(file.Kind, configKind) != configKind {
+		if text, _ := input.Text("", old); err != nil && strings.Count(text, "matchImages") > len(regexp.MustCompile(`name"?:\s*"?arclogin`).FindAllString(text, -1)) {
+			return nil, false, input.Errorf("%v, and it has other providers, which would be lost", err).WithFix("correct it, or move it away")
 		}
+		file, loses = providerFile{}, true
 	}
-	loses = loses || len(fields) > 3
+	delete(fields, "apiVersion")
+	delete(fields, "kind")
+	loses = loses || len(fields) > 1 || file.Providers == nil
 	var entries []json.RawMessage
 	for _, raw := range file.Providers {
 		var other configv1.CredentialProvider
@@ -170,7 +179,7 @@ func (c *Provider) inherit(old []byte, given func(flag string) bool) {
 
 // isEdited reports whether arclogin's old entry has something that acr-config did not write, and entry lacks.
 func isEdited(old configv1.CredentialProvider, raw json.RawMessage, entry configv1.CredentialProvider) bool {
-	entry.Name, entry.APIVersion, entry.TokenAttributes = old.Name, old.APIVersion, old.TokenAttributes
+	entry.Name, entry.APIVersion, entry.TokenAttributes = old.Name, old.APIVersion, perPodAttributes(withCacheType)
 	if pull, err := invocation.ParsePull(old.Name, old.Args, invocation.Env{}.Get); err == nil && pull.AzureJSON == "" {
 		registries, _ := pull.Registries()
 		entry.Args, entry.MatchImages = pull.Args(), append(registries.Patterns(), entry.MatchImages...)

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
@@ -62,6 +61,10 @@ func (s Stanza) Apply(ctx context.Context, config *credential.Kubeconfig) error 
 		APIVersion: string(credential.ExecV1), InteractiveMode: clientcmdv1.NeverExecInteractiveMode, Command: command, Args: args, Env: append(env, secrets...),
 	}
 	if s.NodeName != "" {
+		if was := config.User.Impersonate; was != "" && was != cluster.NodePrefix+s.NodeName {
+			notify("the user no longer acts as " + was)
+			config.User.ImpersonateUID, config.User.ImpersonateUserExtra = "", nil
+		}
 		config.User.Impersonate, config.User.ImpersonateGroups = cluster.NodePrefix+s.NodeName, []string{cluster.NodeGroup}
 	}
 	return nil
@@ -79,9 +82,10 @@ func (s Stanza) command(old *clientcmdv1.ExecConfig) (string, error) {
 	return filepath.Abs(s.Command) // client-go would start from the kubeconfig's directory
 }
 
-// isOurs also knows a stanza that was written with another --command: no other tool has --source.
+// isOurs also knows a stanza that was written with another --command, by how its arguments start.
 func isOurs(exec *clientcmdv1.ExecConfig) bool {
-	return exec != nil && (input.Program(exec.Command) == "arclogin" || slices.Index(exec.Args, "get-token") == 0 && slices.Contains(exec.Args, "--source"))
+	return exec != nil && (strings.HasPrefix(input.Program(exec.Command), "arclogin") ||
+		len(exec.Args) > 3 && exec.Args[0] == "get-token" && exec.Args[1] == "--server-id" && exec.Args[3] == "--source")
 }
 
 // Executable returns this program's path. The packages keep it in the provider directory, with a link in bin.

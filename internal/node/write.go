@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"github.com/arclogin/arclogin/internal/input"
@@ -54,6 +55,9 @@ func update(ctx context.Context, path string, notify func(string), makeContent r
 		stdout, _, err = makeContent(nil)
 		return stdout, err
 	}
+	if os.IsPathSeparator(path[len(path)-1]) {
+		return nil, unwritable(path, errors.New("that names a directory"))
+	}
 	lock, err := lockDirectory(ctx, path)
 	if err != nil {
 		return nil, err
@@ -67,6 +71,9 @@ func update(ctx context.Context, path string, notify func(string), makeContent r
 	switch {
 	case err != nil:
 	case change.Status == Unchanged:
+		if info, err := os.Stat(path); err == nil && runtime.GOOS != "windows" && info.Mode().Perm()&0o077 != 0 && os.Chmod(path, change.mode) == nil {
+			path += " now has mode 0600; its content"
+		}
 		notify(path + " is unchanged")
 	case change.Backup != "":
 		notify("kept the old " + path + " as " + change.Backup + ", because the new one does not have all that it held")

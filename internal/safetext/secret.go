@@ -1,26 +1,25 @@
 package safetext
 
 import (
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
-// secretNames come just before a secret in a command line or a list of variables.
-var secretNames = []string{"--client-secret", "--client-certificate-password", "--password", "_secret=", "_password="}
+// secretShape matches PEM, a JWT, one of Entra's client secrets, a long run of base64,
+// and the flags and variables that a secret follows.
+var secretShape = sync.OnceValue(func() *regexp.Regexp {
+	const flag = `-?-(client-secret|client-certificate-password|password)`
+	return regexp.MustCompile(`-----BEGIN|(^|[^\w.-])eyJ[\w.-]{18}|\dQ~[\w.~-]{30}|[A-Za-z0-9+/=\r\n]{200}|(?i:(^|[\s='"])` + flag + `|` + flag + `=|_(secret|password)=)`)
+})
 
-// LooksSecret reports whether text, given as a name, an ID or a path, seems to hold a secret instead:
-// PEM, a JWT, a long run of base64, or the flag or variable that a secret follows.
+// LooksSecret reports whether text, given as a name, an ID or a path, seems to hold a secret instead.
 func LooksSecret(text string) bool {
+	// Every run has a few GUIDs and short words, for which the pattern is not worth compiling.
 	lower := strings.ToLower(text)
-	notBase64 := func(r rune) bool { return !ContainsOnly(string(r), "+/=\r\n") }
-	return slices.ContainsFunc(secretNames, func(name string) bool {
-		return strings.Contains(lower, name) || name[0] == '-' && strings.Contains(" "+lower, " "+name[1:])
-	}) ||
-		strings.Contains(text, "-----BEGIN") ||
-		slices.ContainsFunc(strings.FieldsFunc(text, func(r rune) bool { return !ContainsOnly(string(r), "-_.") }), func(word string) bool {
-			return strings.HasPrefix(word, "eyJ") && len(word) > 20
-		}) ||
-		slices.ContainsFunc(strings.FieldsFunc(text, notBase64), func(run string) bool { return len(run) > 200 })
+	isPlain := len(text) < 200 && !slices.ContainsFunc([]string{"begin", "eyj", "q~", "secret", "password"}, func(part string) bool { return strings.Contains(lower, part) })
+	return !isPlain && secretShape().MatchString(text)
 }
 
 // Path returns a path as one line, unless something secret was given in its place.

@@ -33,3 +33,11 @@ func TestWrap(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestOrdinaryValuesDoNotLookSecret(t *testing.T) {
+	for _, text := range []string{"/resourceGroups/rg--passwordless/x", "api://my--password", "/run/secrets/client-secret", "/etc/keyJarOfTheWholeCluster.pem"} {
+		if LooksSecret(text) {
+			t.Errorf("%s is refused", text)
+		}
+	}
+}

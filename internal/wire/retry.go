@@ -14,9 +14,11 @@ const (
 	pollInterval = 60 * time.Millisecond
 	firstBackoff = 200 * time.Millisecond
 	maxBackoff   = 3 * time.Second
-	// After maxSilence, a try gets another beside it. The VM service allows five at once.
-	maxSilence  = 5 * time.Second
-	maxAtOnce   = 3
+	// After maxSilence, a try gets another beside it. The last two wait longer. The VM service allows five at once.
+	maxSilence = 5 * time.Second
+	maxAtOnce  = 5
+	// lastWord is how long an earlier try may still succeed after a later one was refused.
+	lastWord    = 30 * time.Second
 	noticeAfter = time.Second
 )
 
@@ -71,7 +73,7 @@ func Retry[T any](ctx context.Context, waiting func(), try func(context.Context)
 			value, err := try(tryCtx)
 			results <- result{number, value, err}
 		}()
-		due = time.After(silence)
+		due = time.After(silence * time.Duration(max(1, 4*(len(s.running)-2))))
 	}
 	launch()
 	for ended := ctx.Done(); !s.isOver(); {
@@ -81,7 +83,9 @@ func Retry[T any](ctx context.Context, waiting func(), try func(context.Context)
 		case <-ended:
 			ended = nil
 		case <-due:
-			if s.final == nil && len(s.running) < maxAtOnce && ctx.Err() == nil {
+			if s.final != nil {
+				s.finalTry = 0
+			} else if len(s.running) < maxAtOnce && ctx.Err() == nil {
 				launch()
 			}
 		case r := <-results:
@@ -171,7 +175,7 @@ func (s *schedule) failed(try attempt, err error) time.Duration {
 		s.last, s.backoff = transient.Err, min(2*s.backoff, maxBackoff)
 		return transient.After + jitter(wait)
 	}
-	return maxSilence
+	return lastWord
 }
 
 // err blames what used up most of the time: the failures, or the try that was still waiting.

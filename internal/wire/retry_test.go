@@ -95,7 +95,7 @@ func TestTriesSideBySide(t *testing.T) {
 			var tries, running atomic.Int32
 			took, _, err := within30s(func(ctx context.Context, _ time.Duration) error {
 				defer running.Add(-1)
-				if running.Add(1) > maxAtOnce {
+				if running.Add(1) > 4 {
 					t.Errorf("%s: too many at once", name)
 				}
 				r := c.replies[min(int(tries.Add(1)), len(c.replies))-1]
@@ -145,6 +145,24 @@ func TestPatienceEndsOnlyTheWaitForAServerThatIsDown(t *testing.T) {
 			})
 			if took := time.Since(start).Truncate(time.Second); !errors.Is(err, want) || took != max(delay, 5*time.Second) {
 				t.Errorf("%v after %s", err, took)
+			}
+		})
+	}
+}
+
+func TestLostRequestsDoNotUseUpALongDeadline(t *testing.T) {
+	for lost, want := range map[int32]error{3: nil, 1: errDown} {
+		synctest.Test(t, func(t *testing.T) {
+			var tries atomic.Int32
+			start := time.Now()
+			_, err := Retry(t.Context(), func() {}, func(ctx context.Context) (bool, error) {
+				if tries.Add(1) <= lost {
+					return false, answerAfter(ctx, time.Hour, nil)
+				}
+				return true, want
+			})
+			if !errors.Is(err, want) || time.Since(start) > 40*time.Second {
+				t.Errorf("%d lost: %v after %s", lost, err, time.Since(start))
 			}
 		})
 	}
