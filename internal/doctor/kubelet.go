@@ -131,7 +131,7 @@ func (d Doctor) checkFiles(f clusterFiles) Check {
 // checkJoin holds kubelet's flags against the way that its kubeconfig is meant for.
 func (d Doctor) checkJoin(f clusterFiles) Check {
 	k, join := d.kubelet, d.join(f)
-	problem := ""
+	problem, flags := "", []string{"--restart"}
 	switch {
 	case join.UsesCertificate():
 		return passed("by " + string(join) + ": kubelet uses a certificate")
@@ -144,7 +144,11 @@ func (d Doctor) checkJoin(f clusterFiles) Check {
 	default:
 		return passed(string(join) + ": kubelet uses the token for every request")
 	}
-	return failed(advice.BadInput, f.token.path+" is for --join "+string(join)+", but kubelet "+problem, "make them fit:", d.setupCommand(f, "--restart")...)
+	// The role was granted for the name in the file.
+	if name, isNode := strings.CutPrefix(f.token.config.User.Impersonate, cluster.NodePrefix); isNode && name != k.NodeName() {
+		flags = append(flags, "--node-name="+name)
+	}
+	return failed(advice.BadInput, f.token.path+" is for --join "+string(join)+", but kubelet "+problem, "make them fit:", d.setupCommand(f, flags...)...)
 }
 
 func (d Doctor) checkRunning(ctx context.Context) Check {

@@ -12,10 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
-
-	"github.com/arclogin/arclogin/credential"
-	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/cluster"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/safetext"
@@ -166,91 +162,4 @@ func (s *Setup) planPulls(ctx context.Context, p *Plan, k Kubelet) (flags []stri
 	missing.want(ProviderConfigFlag, config)
 	missing.want(ProviderDirFlag, dir)
 	return missing.flags, err
-}
-
-// earlierJoin returns the way that kubelet joins now, and the user that does so if that runs arclogin.
-func (s *Setup) earlierJoin(now Kubelet) (cluster.Join, clientcmdv1.AuthInfo) {
-	join := cluster.Bootstrap
-	if now.JoinsByKubeadm() {
-		join = cluster.Kubeadm
-	}
-	for i, path := range []string{now.File(BootstrapFlag), now.File(KubeconfigFlag)} {
-		data, _ := input.ReadLargeRegular(s.Root + path)
-		if config, err := credential.ParseKubeconfig(path, data, ""); err == nil && isOurs(config.User.Exec) {
-			if i > 0 && config.User.Impersonate != "" {
-				join = cluster.Impersonate
-			} else if i > 0 {
-				join = cluster.Direct
-			}
-			return join, *config.User
-		}
-	}
-	return join, clientcmdv1.AuthInfo{}
-}
-
-func (s *Setup) planJoin(ctx context.Context, p *Plan, k, now Kubelet) (flags []string, err error) {
-	join, user := s.earlierJoin(now)
-	if s.Join == "" && join != cluster.Bootstrap {
-		s.Cluster.Client.Notify("kubelet joins by " + string(join) + ", and that is kept; --join changes it")
-	}
-	s.Join = cmp.Or(s.Join, join)
-	if name := strings.TrimPrefix(user.Impersonate, cluster.NodePrefix); now.Flag("hostname-override") != k.Flag("hostname-override") {
-		s.NodeName = cmp.Or(s.NodeName, now.NodeName())
-	} else if name != k.NodeName() && s.Join == cluster.Impersonate {
-		s.NodeName = cmp.Or(s.NodeName, name)
-	}
-	missing := missingFlags{Kubelet: k}
-	if s.NodeName != "" {
-		missing.want("hostname-override", s.NodeName)
-	}
-	if s.NodeName = cmp.Or(s.NodeName, k.NodeName()); s.Join == cluster.Impersonate {
-		s.Cluster.NodeName = s.NodeName
-	}
-	server, err := s.Cluster.clusterOnly(ctx)
-	if err := cmp.Or(err, cluster.CheckNodeName(s.NodeName)); err != nil {
-		return nil, err
-	}
-	config := credential.NewKubeconfig(server)
-	config.User.Exec = user.Exec
-	if s.Cluster.Command, err = Executable(); err != nil {
-		return nil, err
-	}
-	content, err := s.Cluster.marshal(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-
-	path := at.kubeconfig
-	if s.Join == cluster.Bootstrap {
-		path = cmp.Or(k.Flag(BootstrapFlag), at.bootstrap)
-	}
-	if s.Join.UsesCertificate() {
-		issued := cmp.Or(k.Flag(KubeconfigFlag), at.kubeletConf)
-		missing.want(BootstrapFlag, path)
-		missing.want(KubeconfigFlag, issued)
-		s.noteEarlierJoin(p, issued, server.Server)
-	} else {
-		missing.want(BootstrapFlag, "")
-		missing.want(KubeconfigFlag, path)
-	}
-	if token := s.Cluster.Token; token.IsForAKS() && token.Source.Value == identity.Arc && !k.HasLabel(UnmanagedLabel) {
-		missing.flags = append(missing.flags, "--node-labels="+UnmanagedLabel)
-	}
-	if err := s.planConfig(p, &missing, now, server.CertificateAuthorityData); err != nil {
-		return nil, err
-	}
-	return missing.flags, p.writeAll(path, 0o600, content)
-}
-
-// noteEarlierJoin says what kubelet's own kubeconfig leaves to do.
-func (s *Setup) noteEarlierJoin(p *Plan, issued, server string) {
-	data, _ := input.ReadRegularFile(s.Root + issued)
-	earlier, err := credential.ParseKubeconfig(issued, data, "")
-	if err == nil && earlier.Cluster.Server != server {
-		p.Then("kubelet keeps to " + safetext.Excerpt(earlier.Cluster.Server) + " while it has " + issued + ". To change clusters, move that file and /var/lib/kubelet/pki away")
-	} else if err == nil && earlier.User.Exec != nil {
-		p.Then("kubelet will write over the stanza in " + issued + " when it bootstraps; keep a copy if you want one")
-	} else if err != nil && s.Join == cluster.Kubeadm {
-		p.Then("Once it has its roles, join it", "kubeadm", "join", "--discovery-file", at.kubeconfig, "--node-name", s.NodeName)
-	}
 }
