@@ -109,7 +109,10 @@ func (d Doctor) checkNode(ctx context.Context, f clusterFiles) Check {
 	var object struct {
 		Metadata struct{ Labels map[string]string }
 		Status   struct {
-			Conditions []struct{ Type, Status, Message string }
+			Conditions []struct {
+				Type, Status, Message string
+				LastHeartbeatTime     time.Time
+			}
 		}
 	}
 	if reply.Status != http.StatusOK || json.Unmarshal(reply.Body, &object) != nil {
@@ -131,9 +134,13 @@ func (d Doctor) checkNode(ctx context.Context, f clusterFiles) Check {
 	}
 	why := "it has no status yet"
 	for _, condition := range object.Status.Conditions {
-		if condition.Type == "Ready" && condition.Status == "True" {
+		switch {
+		case condition.Type != "Ready":
+		case d.kubelet.startedAfter(condition.LastHeartbeatTime):
+			return failed(advice.BadInput, "kubelet has just started, and has not reported to the cluster yet", "wait; --wait sits this out")
+		case condition.Status == "True":
 			return passed(name + " is Ready")
-		} else if condition.Type == "Ready" {
+		default:
 			why = safetext.Excerpt(condition.Message)
 		}
 	}

@@ -27,6 +27,7 @@ type kubelet struct {
 	installed node.Kubelet
 	config    node.Config
 	errConfig error
+	started   time.Time
 	// hasJoined is set if the file in --kubeconfig exists.
 	hasJoined bool
 }
@@ -38,7 +39,7 @@ func (d *Doctor) findKubelet() Check {
 	switch running, ok := d.Machine.RunningAs(installed); {
 	case ok:
 		k.Program, k.Args, k.Env, k.Dir, k.PID, k.Age = running.Program, running.Args, running.Env, running.Dir, running.PID, running.Age
-		found = fmt.Sprint("process ", k.PID)
+		k.started, found = time.Now().Add(-k.Age), fmt.Sprint("process ", k.PID)
 	case err != nil:
 		return explained(err)
 	case installed.Program == "" && installed.Unit != "":
@@ -185,4 +186,10 @@ func (d Doctor) checkRunning(ctx context.Context) Check {
 		return warned("kubelet is running, but will not start at the next boot", "enable it:", command("systemctl", "enable", k.Unit))
 	}
 	return passed("kubelet is running")
+}
+
+// startedAfter reports whether a heartbeat is an earlier kubelet's. It asks only of a young one,
+// because a clock that was set after the boot makes any heartbeat look old.
+func (k *kubelet) startedAfter(heartbeat time.Time) bool {
+	return k.Age < 2*time.Minute && heartbeat.Before(k.started.Truncate(time.Second))
 }
