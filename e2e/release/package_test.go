@@ -7,11 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
-
-	"sigs.k8s.io/yaml"
 
 	"github.com/arclogin/arclogin/internal/emulator"
 	"github.com/arclogin/arclogin/internal/testhost"
@@ -149,36 +146,4 @@ func TestBinariesAreStaticStrippedAndSmall(t *testing.T) {
 			t.Errorf("%s is not static and stripped", name)
 		}
 	}
-}
-
-// TestInstallPage runs the page's image-build step and its cloud-init commands, in a throwaway root.
-func TestInstallPage(t *testing.T) {
-	page := string(testhost.Must(os.ReadFile(checkout + "/docs/install.md"))(t))
-	block := func(firstLine string) string {
-		match := regexp.MustCompile("(?s)```\\w+\n(" + firstLine + "\n.*?)```").FindStringSubmatch(page)
-		if match == nil {
-			t.Fatalf("the page has no block that starts with %q", firstLine)
-		}
-		return match[1]
-	}
-	var cloudInit struct {
-		Commands []string `json:"runcmd"`
-	}
-	testhost.Check(t, yaml.Unmarshal([]byte(block("#cloud-config")), &cloudInit))
-
-	// There is no systemd here and no real agent, so those two commands do nothing.
-	root := testhost.Tree(t, map[string]string{
-		"usr/bin/systemctl": "#!/bin/sh\n", "usr/bin/azcmagent": "#!/bin/sh\n",
-		"etc/kubernetes/pki/ca.crt": string(emulator.CertificatePEM(testhost.Must(emulator.NewAuthority())(t).Certificate)),
-	})
-	inRoot := strings.NewReplacer(" /etc/", " etc/", " /usr/", " usr/", "dpkg ", `dpkg --root="$PWD" --log=/dev/null `).Replace
-	run := func(host, script string) string {
-		testhost.Write(t, root+"/script", inRoot(script))
-		return shell(t, root, `PATH=$PWD/usr/bin:$PATH "$EMULATOR" run --host `+host+` -- sh -e script`)
-	}
-	shell(t, root, emptyDpkgRoot+`cp "$DIST"/*.deb "$DIST/SHA256SUMS" .`)
-	run("bare", block("# In the image build"))
-	expect(t, run("arc", strings.Join(cloudInit.Commands, "\n")), "No check failed")
-	expect(t, shell(t, root, `cat etc/kubernetes/*.conf etc/kubernetes/*.yaml etc/systemd/system/kubelet.service.d/*`),
-		"interactiveMode: Never", "kind: CredentialProviderConfig", "ExecStartPre=", "KUBELET_EXTRA_ARGS=")
 }

@@ -5,9 +5,12 @@ package vm
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"fmt"
 	"time"
 
+	"github.com/arclogin/arclogin/e2e/harness"
+	"github.com/arclogin/arclogin/internal/emulator"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
@@ -17,7 +20,8 @@ const certificateFile = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 func outlivesItsCertificate(n *node) {
 	// The signer backdates by five minutes, so kubelet renews one of these within 40 s.
 	n.signFor(75 * time.Second)
-	n.bootstrap()
+	n.sh("arclogin rbac | kubectl apply -f -\n" + setupCommand + " --restart")
+	n.awaitReady()
 
 	n.poll("true", func() string { return fmt.Sprint(n.certificatesOf(nodeUser) > 0) })
 	n.note("renewed")
@@ -30,13 +34,7 @@ func outlivesItsCertificate(n *node) {
 	n.sh("systemctl start kubelet")
 	n.awaitReady()
 	n.expectBootstrappedAgain(bootstraps)
-}
-
-func (n *node) bootstrap() {
-	n.grantBootstrap()
-	n.playKubeadmCluster()
-	n.sh(n.block(joinPage, "arclogin acr-config"))
-	n.awaitReady()
+	n.expectHealthy()
 }
 
 // expectBootstrappedAgain checks that the machine's identity has bought one more certificate, a lasting one.
@@ -52,4 +50,10 @@ func (n *node) certificate() *x509.Certificate {
 	n.Helper()
 	both := []byte(n.sh("cat " + certificateFile))
 	return testhost.Must(tls.X509KeyPair(both, both))(n).Leaf
+}
+
+// plantCertificate replaces kubelet's client certificate with one that lasts two days from validFrom.
+func (n *node) plantCertificate(ca *emulator.Authority, user string, validFrom time.Time) {
+	issued := testhost.Must(ca.Issue(pkix.Name{CommonName: user, Organization: []string{"system:nodes"}}, harness.ClusterKey(), validFrom))(n)
+	n.write(certificateFile, string(emulator.CertificatePEM(issued.Leaf))+string(testhost.Must(emulator.KeyPEM(issued.PrivateKey))(n)))
 }

@@ -53,6 +53,12 @@ func (n *node) powerOff() {
 	}
 }
 
+func (n *node) coldBoot() {
+	n.sh("sync")
+	n.powerOff()
+	n.powerOn()
+}
+
 func (n *node) request(method, path, body string) (reply string, exitCode string, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), n.Patience)
 	defer cancel()

@@ -24,16 +24,21 @@ func joinsAtFirstBoot(n *node) {
 	n.emptyCluster()
 	n.stageNode()
 	n.inStage("cd dist\n" + n.block(installPage, "# In the image build"))
+	// Images made for the first release have this drop-in, which must not wait for what runcmd writes.
+	n.inStage("cp /usr/share/arclogin/systemd/10-arclogin-wait.conf /etc/systemd/system/kubelet.service.d")
 	// The machine is enrolled only after its image was built.
 	n.stageHost()
 	n.unpack("cloud-init.txtar")
 	testhost.Write(n, stage+"/var/lib/cloud/runcmd", strings.Join(cloudConfig.Commands, "\n"))
-	testhost.Write(n, stage+"/etc/kubernetes/pki/ca.crt", n.Read("ca.crt"))
+	testhost.Write(n, stage+"/etc/kubernetes/cluster-ca.crt", n.Read("ca.crt"))
 	n.inStage("systemctl enable cloud-final")
 	n.makeDisk()
-	n.grantBootstrap()
+	n.grant("--user", objectID)
 
 	n.powerOn()
-	n.awaitSh("SubState=exited", "systemctl show --property=SubState cloud-final; journalctl --unit=cloud-final --output=cat")
-	n.note("runcmd ended")
+	// This returns when runcmd has ended. A kubelet that held up the boot would outlast our patience.
+	n.sh("systemctl is-system-running --wait || true; journalctl --unit=cloud-final --output=cat; systemctl is-active cloud-final")
+	n.awaitReady()
+	n.expectPull()
+	n.expectHealthy()
 }

@@ -3,8 +3,12 @@
 package vm
 
 import (
+	"flag"
 	"os"
 	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -14,34 +18,61 @@ import (
 
 func TestMain(m *testing.M) { testhost.Main(m, "./remote") }
 
-// TestNode runs the scenarios one after another. Each starts from a stock node and an empty cluster.
-func TestNode(t *testing.T) {
-	if !sandbox.Inside() {
-		runIsolated(t)
+// The two tests take about as long as each other, and run side by side, each with a guest and a cluster.
+
+func TestJoining(t *testing.T) {
+	play(t, []scenario{
+		{"image", joinsAtFirstBoot},
+		{"readme", onStockNode(joinsByTheReadme)},
+		{"manual", onStockNode(joinsByHand)},
+		{"impersonate", onStockNode(joinsByImpersonation)},
+		{"direct", onStockNode(joinsDirectly)},
+		{"kubeadm", onStockNode(joinsWithKubeadm)},
+		{"pulls", onStockNode(pullsAfterATokenJoin)},
+	})
+}
+
+func TestStaying(t *testing.T) {
+	play(t, []scenario{
+		{"renewal", onStockNode(outlivesItsCertificate)},
+		{"broken", isMendedByDoctor},
+		{"nspawn", onStockNode(joinsFromNspawn)},
+	})
+}
+
+// scenario needs none before it.
+type scenario struct {
+	name string
+	run  func(*node)
+}
+
+func play(t *testing.T, scenarios []scenario) {
+	if sandbox.Inside() {
+		s := newSite(t)
+		for _, scenario := range scenarios {
+			t.Run(scenario.name, func(t *testing.T) { scenario.run(s.newNode(t)) })
+		}
 		return
 	}
-	s := newSite(t)
-	for _, scenario := range []struct {
-		name string
-		run  func(*node)
-	}{
-		{"image", joinsAtFirstBoot},
-		{"manual", onStockNode(joinsByHand)},
-		{"renewal", onStockNode(outlivesItsCertificate)},
-	} {
-		t.Run(scenario.name, func(t *testing.T) { scenario.run(s.newNode(t)) })
+	// The pattern of -run is TEST/SCENARIO/BREAKAGE.
+	_, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
+	wanted, _, _ := strings.Cut(subtests, "/")
+	if !slices.ContainsFunc(scenarios, func(s scenario) bool { return regexp.MustCompile(wanted).MatchString(s.name) }) {
+		t.Skip("none of its scenarios was asked for")
 	}
+	t.Parallel()
+	runIsolated(t, "-test.run=^"+t.Name()+"$/"+subtests)
 }
 
 // runIsolated runs this test binary again as process 1 of namespaces with no network.
 // Whatever it starts or mounts ends with it.
-func runIsolated(t *testing.T) {
+func runIsolated(t *testing.T, selection string) {
 	if os.Geteuid() != 0 || os.Getenv("ARCLOGIN_DIST") == "" {
 		testhost.Unable(t, `run this through "make e2e-vm", as root`)
 	}
 	testhost.Tool(t, "vm/root")
 	unshare := []string{"--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "--propagation=private"}
-	cmd := exec.Command("unshare", append(unshare, os.Args...)...)
+	cmd := exec.Command("unshare", slices.Concat(unshare, os.Args, []string{selection})...)
 	cmd.Env = append(os.Environ(), sandbox.Marker(), "TMPDIR="+t.TempDir())
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr

@@ -10,9 +10,7 @@ import (
 )
 
 const (
-	joinPage      = "docs/join.md"
-	bootstrapFile = "/etc/kubernetes/bootstrap-kubelet.conf"
-	keepLabel     = "kubernetes.azure.com/managed=false"
+	joinPage = "docs/join.md"
 	// doctorBegan is in the first line of any report.
 	doctorBegan = " source "
 	// doctorPassed is in the last lines of a report without a failure.
@@ -21,7 +19,7 @@ const (
 
 // joinsByHand follows the manual way, which uses both of the shipped drop-ins.
 func joinsByHand(n *node) {
-	n.grantBootstrap()
+	n.grant("--user", objectID)
 	n.delayAgent("15s")
 	journal := n.kubeletJournal()
 	n.sh("systemctl restart himdsd\n" + n.block(joinPage, "arclogin acr-config"))
@@ -29,6 +27,7 @@ func joinsByHand(n *node) {
 	n.Expect(journal(), doctorBegan, doctorPassed)
 	n.expectLabels(keepLabel)
 	n.expectPull()
+	n.expectHealthy()
 
 	// The wait is only for a node that is about to bootstrap through arclogin.
 	for _, c := range []struct{ state, script string }{
@@ -43,10 +42,6 @@ func joinsByHand(n *node) {
 			n.Errorf("doctor held up a node that %s:\n%s", c.state, log)
 		}
 	}
-}
-
-func (n *node) grantBootstrap() {
-	n.apply(strings.ReplaceAll(n.Read(checkout+"/docs/rbac/bootstrap.yaml"), "OBJECT_ID", objectID))
 }
 
 // delayAgent makes the agent listen this late, from its next start.

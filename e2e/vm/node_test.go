@@ -14,6 +14,11 @@ import (
 
 const (
 	nodeUser       = "system:node:" + nodeName
+	configFile     = "/var/lib/kubelet/config.yaml"
+	providerFile   = "/etc/kubernetes/credential-providers.yaml"
+	bootstrapFile  = "/etc/kubernetes/bootstrap-kubelet.conf"
+	keepLabel      = "kubernetes.azure.com/managed=false"
+	setupCommand   = "arclogin setup --server " + server + " --certificate-authority ca.crt"
 	installPackage = "dpkg -i dist/arclogin_*.deb"
 )
 
@@ -34,7 +39,7 @@ func (s *site) newNode(t *testing.T) *node {
 	n.signFor(year)
 	t.Cleanup(func() {
 		if t.Failed() && s.stopGuest != nil {
-			journal, _ := n.try("systemctl --no-pager list-jobs; journalctl --no-pager --lines=40 --unit=kubelet --output=cat | cut -c-400")
+			journal, _ := n.try("systemctl --no-pager list-jobs; journalctl --no-pager --lines=20 --unit=kubelet --output=cat | cut -c-400")
 			t.Logf("the end of kubelet's journal:\n%s", journal)
 		}
 		// After a failure the next scenario gets a new disk, so that one failure stays one.
@@ -67,7 +72,7 @@ func (n *node) reset() {
 		cd /
 		rm -rf etc/systemd/system/kubelet.service.d etc/sysconfig etc/emulator.env ` + kubeletFiles + `
 		tar -xf /opt/lab/stock.tar
-		systemctl daemon-reload
+		systemctl enable kubelet himdsd # this also reloads systemd
 		systemctl restart himdsd
 		systemctl start containerd
 		cd
@@ -82,7 +87,7 @@ const kubeletFiles = "etc/kubernetes var/lib/kubelet etc/default/kubelet usr/lib
 // note shows where a long test has got to.
 func (n *node) note(step string) {
 	n.Helper()
-	n.Logf("%4.0f s  %s", time.Since(n.began).Seconds(), step)
+	n.Logf("%s, %.0f s: %s", n.Name(), time.Since(n.began).Seconds(), step)
 }
 
 // field returns a JSONPath of the Node, or "" if there is no Node.
@@ -130,8 +135,8 @@ func (n *node) runPod(want string) {
 kind: Pod
 metadata: {name: %s}
 spec: {nodeName: %s, hostNetwork: true, dnsPolicy: Default, enableServiceLinks: false, terminationGracePeriodSeconds: 1,
-  containers: [{name: app, image: "edge.azurecr.io/%s:latest", imagePullPolicy: Always}]}
-`, name, nodeName, repository))
+  containers: [{name: app, image: "%s:latest", imagePullPolicy: Always}]}
+`, name, nodeName, image))
 	n.poll(want, func() string {
 		return n.kubectl("get", "pod", name, "--output=jsonpath={.status.phase}") + n.kubectl("get", "events", "--field-selector=involvedObject.name="+name)
 	})

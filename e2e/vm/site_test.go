@@ -25,6 +25,7 @@ const (
 	nodeName   = "edge-01"
 	server     = "https://" + harness.APIName + ":443"
 	repository = "team/app"
+	image      = "edge.azurecr.io/" + repository
 	// emulatorState is copied into the guest, so that its agent signs with the key that the API server trusts.
 	emulatorState = "emulator"
 	year          = 365 * 24 * time.Hour
@@ -99,12 +100,13 @@ func (n *node) signFor(life time.Duration) {
 		n.site.stopSigning()
 	}
 	n.site.signingFor = life
-	n.site.stopSigning = n.StartControllers("--controllers=csrapproving,csrsigning", "--cluster-signing-duration="+life.String())
+	// A starved kubelet must not be taken for a dead one.
+	n.site.stopSigning = n.StartControllers("--node-monitor-grace-period=1h", "--cluster-signing-duration="+life.String())
 }
 
 // emptyCluster removes what a scenario has added.
 func (n *node) emptyCluster() {
-	n.kubectl("delete", "nodes,pods,events,certificatesigningrequests", "--all", "--force")
+	n.kubectl("delete", "nodes,pods,events,serviceaccounts,certificatesigningrequests", "--all", "--force")
 	n.kubectl("delete", "clusterroles,clusterrolebindings,roles,rolebindings", "--all-namespaces", "--selector=kubernetes.io/bootstrapping!=rbac-defaults")
 }
 
@@ -118,4 +120,10 @@ func (n *node) apply(manifest string) {
 	n.Helper()
 	testhost.Write(n, "manifest.yaml", manifest)
 	n.kubectl("apply", "-f", "manifest.yaml")
+}
+
+// grant applies what "arclogin rbac" prints outside the guest, where there is no agent.
+func (n *node) grant(flags ...string) {
+	n.Helper()
+	n.apply(n.Exec(append([]string{"arclogin", "rbac"}, flags...)...))
 }

@@ -1,0 +1,47 @@
+//go:build e2e && linux
+
+package vm
+
+import (
+	"strings"
+
+	"github.com/arclogin/arclogin/internal/sandbox"
+)
+
+const nspawnFile = "/etc/systemd/nspawn/kube.nspawn"
+
+// joinsFromNspawn runs kubelet in a machine that has none of the agent's files but the keys.
+func joinsFromNspawn(n *node) {
+	n.ownDisk = true // nothing resets the machine
+	for _, path := range []string{nspawnFile, "/etc/systemd/system/systemd-nspawn@kube.service.d/kubelet.conf"} {
+		n.write(path, n.block(joinPage, "# "+path))
+	}
+	n.sh("systemctl stop containerd; dpkg --root=" + machineRoot + " -i dist/arclogin_*.deb")
+	n.sh(n.block(joinPage, "machinectl start"))
+	n.awaitReady()
+	n.expectPull()
+	n.expectHealthy()
+	n.Expect(n.sh("systemd-run --machine kube --pipe --wait --quiet arclogin doctor --node"), nodeName+" is Ready")
+
+	// As an upgrade of the agent might.
+	n.sh("rm -r " + sandbox.KeyDir + "; install -d -g himds -m 2750 " + sandbox.KeyDir)
+	n.diagnose("fail key", "is stale")
+	n.restartMachine()
+	n.awaitHealthy()
+
+	// The two defaults of systemd-nspawn@.service. Mapped ownership leaves the files as they are.
+	n.restartMachine("VirtualEthernet=no", "VirtualEthernet=yes")
+	n.diagnose("fail agent", "VirtualEthernet=no")
+	const ownUsers = "PrivateUsers=pick\nPrivateUsersOwnership=map"
+	n.restartMachine("PrivateUsers=no", ownUsers)
+	idmap := "BindReadOnly=" + sandbox.KeyDir + ":" + sandbox.KeyDir + ":idmap"
+	n.diagnose("fail key", idmap)
+	n.restartMachine("PrivateUsers=no", ownUsers, "BindReadOnly="+sandbox.KeyDir, idmap)
+	n.Expect(n.sh("systemd-run --machine kube --pipe --wait --quiet arclogin --source arc -o claims"), objectID)
+}
+
+// restartMachine starts the machine again, from the page's file with these pairs of old and new text.
+func (n *node) restartMachine(changes ...string) {
+	n.write(nspawnFile, strings.NewReplacer(changes...).Replace(n.block(joinPage, "# "+nspawnFile)))
+	n.sh("systemctl restart systemd-nspawn@kube")
+}
