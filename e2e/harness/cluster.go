@@ -77,6 +77,7 @@ rules: [{level: None, userGroups: ["system:masters"]}, {level: Metadata}]
 	l.Start("etcd", "etcd", "--data-dir=etcd", "--listen-client-urls=http://127.0.0.1:2379",
 		"--advertise-client-urls=http://127.0.0.1:2379", "--listen-peer-urls=http://127.0.0.1:2380")
 	l.Start("apiserver", "kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--watch-cache=false",
+		"--etcd-compaction-interval=0", // without the cache, compaction breaks kubelet's watches in a long test
 		"--bind-address=127.0.0.1", "--advertise-address=192.0.2.10", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/24",
 		"--tls-cert-file=server.crt", "--tls-private-key-file=cluster.key", "--client-ca-file=ca.crt",
 		"--service-account-issuer="+APIServer, "--service-account-key-file=cluster.key", "--service-account-signing-key-file=cluster.key",
