@@ -8,12 +8,15 @@ import (
 	"github.com/arclogin/arclogin/internal/sandbox"
 )
 
-const nspawnFile = "/etc/systemd/nspawn/kube.nspawn"
+const (
+	nspawnFile   = "/etc/systemd/nspawn/kube.nspawn"
+	nspawnDropIn = "/etc/systemd/system/systemd-nspawn@kube.service.d/kubelet.conf"
+)
 
 // joinsFromNspawn runs kubelet in a machine that has none of the agent's files but the keys.
 func joinsFromNspawn(n *node) {
 	n.ownDisk = true // nothing resets the machine
-	for _, path := range []string{nspawnFile, "/etc/systemd/system/systemd-nspawn@kube.service.d/kubelet.conf"} {
+	for _, path := range []string{nspawnFile, nspawnDropIn} {
 		n.write(path, n.block(joinPage, "# "+path))
 	}
 	n.sh("systemctl stop containerd; dpkg --root=" + machineRoot + " -i dist/arclogin_*.deb")
@@ -29,14 +32,19 @@ func joinsFromNspawn(n *node) {
 	n.restartMachine()
 	n.awaitHealthy()
 
-	// The two defaults of systemd-nspawn@.service. Mapped ownership leaves the files as they are.
+	// The two defaults of systemd-nspawn@.service.
 	n.restartMachine("VirtualEthernet=no", "VirtualEthernet=yes")
 	n.diagnose("fail agent", "VirtualEthernet=no")
-	const ownUsers = "PrivateUsers=pick\nPrivateUsersOwnership=map"
-	n.restartMachine("PrivateUsers=no", ownUsers)
-	idmap := "BindReadOnly=" + sandbox.KeyDir + ":" + sandbox.KeyDir + ":idmap"
+
+	// nspawn refuses a writable /sys to a user namespace on the host's network.
+	n.sh("rm " + nspawnDropIn + "; systemctl daemon-reload")
+	// Ownership is mapped, because changing it would reach the host's /usr through the hard links.
+	ownUsers := []string{"PrivateUsers=no", "PrivateUsers=pick", "[Files]", "[Files]\nPrivateUsersOwnership=map"}
+	n.restartMachine(ownUsers...)
+	mount := "BindReadOnly=" + sandbox.KeyDir
+	idmap := mount + ":" + sandbox.KeyDir + ":idmap"
 	n.diagnose("fail key", idmap)
-	n.restartMachine("PrivateUsers=no", ownUsers, "BindReadOnly="+sandbox.KeyDir, idmap)
+	n.restartMachine(append(ownUsers, mount, idmap)...)
 	n.Expect(n.sh("systemd-run --machine kube --pipe --wait --quiet arclogin --source arc -o claims"), objectID)
 }
 
