@@ -32,7 +32,8 @@ func (n *node) powerOn() {
 		n.Fatalf("the guest's root has the kernels %q", kernels)
 	}
 	n.site.stopGuest = n.Start("console", "qemu-system-x86_64", "-nodefaults", "-display", "none", "-serial", "stdio",
-		"-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", "2", "-m", "3G", "-kernel", kernels[0],
+		// One CPU: with two, a guest's kernel has locked up under emulation.
+		"-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-m", "3G", "-kernel", kernels[0],
 		"-append", kernelFlags,
 		// Debian's cloud kernel has NVMe built in, so it needs no initramfs.
 		"-drive", "file="+disk+",format=raw,if=none,id=disk,cache=unsafe", "-device", "nvme,drive=disk,serial=lab",
