@@ -47,7 +47,7 @@ func For(err error, goos string) Advice {
 		a.Code, a.Hint = Unreachable, slowHint
 	}
 	if failure, ok := errors.AsType[*identity.Error](err); ok {
-		a.Code, a.Hint = forIdentity(failure, platformOf(goos))
+		a.Code, a.Hint = forIdentity(failure, goos)
 		if failure.Reason == identity.NoSource {
 			a.Cause += "; looked at\n  " + strings.Join(failure.Source.Looked, "\n  ")
 		} else if failure.Source.Evidence != "" {

@@ -10,6 +10,8 @@ import (
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
+const keyDir = "/var/opt/azcmagent/tokens"
+
 // platform holds the hints that differ between operating systems.
 type platform struct {
 	startAgent, restartAgent, agentLog, readKeys, mountKeys, whoListens, reachVM string
@@ -27,8 +29,7 @@ func platformOf(goos string) platform {
 			reachVM:      "a pod reaches the metadata service only as a HostProcess container",
 		}
 	}
-	const keyDir = "/var/opt/azcmagent/tokens"
-	p := platform{
+	return platform{
 		startAgent:   "start the agent: 'systemctl start himdsd', or restart it if it is stuck; a container needs host networking to reach it",
 		restartAgent: "'systemctl restart himdsd'",
 		agentLog:     "'journalctl -u himdsd'",
@@ -40,8 +41,10 @@ func platformOf(goos string) platform {
 		whoListens: "'ss -ltnp sport = :40342' should show himds",
 		reachVM:    "a pod may need host networking (on Windows, a HostProcess container) to reach the metadata service",
 	}
+}
 
-	// In a container the usual remedies are for the host, and cannot work.
+// inContainer replaces the remedies that are for a Linux host, where they cannot work.
+func (p platform) inContainer() platform {
 	says := func(path, text string) bool {
 		content, _ := os.ReadFile(path)
 		return strings.Contains(strings.Join(strings.Fields(string(content)), " "), text)
@@ -57,7 +60,11 @@ func platformOf(goos string) platform {
 	}
 	return p
 }
-func forIdentity(failure *identity.Error, p platform) (Code, string) {
+func forIdentity(failure *identity.Error, goos string) (Code, string) {
+	p := platformOf(goos)
+	if goos == "linux" && failure.Source.Kind == identity.Arc {
+		p = p.inContainer()
+	}
 	// by picks the hint for the source that failed.
 	by := func(arc, vm, entra string) string {
 		return map[identity.Kind]string{identity.Arc: arc, identity.VM: vm, identity.Entra: entra}[failure.Source.Kind]
