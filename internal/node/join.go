@@ -90,11 +90,12 @@ func (s *Setup) planJoin(ctx context.Context, p *Plan, k, now Kubelet) (flags []
 func (s *Setup) noteEarlierJoin(p *Plan, issued, server string) {
 	data, _ := input.ReadRegularFile(s.Root + issued)
 	earlier, err := credential.ParseKubeconfig(issued, data, "")
-	if err == nil && earlier.Cluster.Server != server {
+	switch {
+	case err == nil && earlier.Cluster.Server != server:
 		p.Then("kubelet keeps to " + safetext.Excerpt(earlier.Cluster.Server) + " while it has " + issued + ". To change clusters, move that file and /var/lib/kubelet/pki away")
-	} else if err == nil && earlier.User.Exec != nil {
+	case err == nil && earlier.User.Exec != nil:
 		p.Then("kubelet will write over the stanza in " + issued + " when it bootstraps; keep a copy if you want one")
-	} else if err != nil && s.Join == cluster.Kubeadm {
+	case err != nil && s.Join == cluster.Kubeadm:
 		p.Then("Once it has its roles, join it", "kubeadm", "join", "--discovery-file", at.kubeconfig, "--node-name", s.NodeName)
 	}
 }
