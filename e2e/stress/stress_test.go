@@ -211,7 +211,7 @@ func TestAKillLeavesTheOldFileOrTheNew(t *testing.T) {
 		if got := string(testhost.Must(os.ReadFile(path))(t)); got != old && got != converted {
 			t.Fatalf("the file is neither: %d bytes", len(got))
 		}
-		midWrite += entries() - 1
+		midWrite += len(testhost.Must(filepath.Glob(filepath.Join(filepath.Dir(path), ".*.tmp")))(t))
 	}
-	t.Logf("%d kills, %d of them between the first write and the rename", kills, midWrite)
+	t.Logf("%d kills, %d of them during the write of the file or its backup", kills, midWrite)
 }
