@@ -72,22 +72,28 @@ func TestEachSourceAsksTheDialerOnlyForItsOwnAddress(t *testing.T) {
 func TestCallsShareNoState(t *testing.T) {
 	t.Setenv("MSI_ENDPOINT", "http://127.0.0.1:9/")
 	before := slices.Sorted(slices.Values(os.Environ()))
-	e := testhost.Must(emulator.New(emulator.Options{}))(t)
+	// Slow, so that the calls overlap on any machine.
+	slow := func(fault emulator.Fault, _ *http.Request) bool { return fault == emulator.VMSlow }
+	e := testhost.Must(emulator.New(emulator.Options{Faults: slow, Slowness: 50 * time.Millisecond}))(t)
 	server := testhost.Must(e.ServeVM("127.0.0.1:0"))(t)
 	defer server.Close()
 
-	const calls = 8
-	var group sync.WaitGroup
-	for range calls {
-		group.Go(func() {
-			if token, err := tokenFrom(t, identity.VM, &dialLog{server: server.Address}, time.Minute); err != nil || token.Value == "" {
-				t.Errorf("no token: %v", err)
-			}
-		})
+	// The service throttles a sixth request at once, and the retry would be counted.
+	// The second round is the one that a cache could answer.
+	const rounds, atOnce = 2, 5
+	for range rounds {
+		var group sync.WaitGroup
+		for range atOnce {
+			group.Go(func() {
+				if token, err := tokenFrom(t, identity.VM, &dialLog{server: server.Address}, time.Minute); err != nil || token.Value == "" {
+					t.Errorf("no token: %v", err)
+				}
+			})
+		}
+		group.Wait()
 	}
-	group.Wait()
-	if got := e.Requests(emulator.VM); got != calls {
-		t.Errorf("%d requests for %d calls", got, calls)
+	if got := e.Requests(emulator.VM); got != rounds*atOnce {
+		t.Errorf("%d requests for %d calls", got, rounds*atOnce)
 	}
 	if after := slices.Sorted(slices.Values(os.Environ())); !slices.Equal(before, after) {
 		t.Error("the environment has changed")
