@@ -4,8 +4,6 @@ import (
 	"context"
 	"runtime"
 
-	"github.com/spf13/pflag"
-
 	"github.com/arclogin/arclogin/credential"
 	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/input"
@@ -20,9 +18,9 @@ func acrCommand() command {
 		examples: `  echo '{"apiVersion": "credentialprovider.kubelet.k8s.io/v1",
          "kind": "CredentialProviderRequest",
          "image": "myregistry.azurecr.io/app"}' | sudo arclogin acr -v >/dev/null`,
-		declare: func(set *pflag.FlagSet) action {
+		declare: func(set *invocation.FlagSet) action {
 			pull := invocation.NewPull()
-			pull.AddAllFlags(set)
+			pull.AddFlags(set)
 			return func(ctx context.Context, sys system) error {
 				pull.AzureJSON = set.Arg(0)
 				return answerKubelet(ctx, sys, pull)

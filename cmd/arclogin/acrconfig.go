@@ -6,8 +6,6 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/spf13/pflag"
-
 	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/node"
 )
@@ -18,7 +16,7 @@ func acrConfigCommand() command {
 		summary: "print the CredentialProviderConfig that makes kubelet run acr",
 		examples: `  sudo arclogin acr-config --out /etc/kubernetes/credential-providers.yaml
   arclogin acr-config --kubelet-version 1.29 --os windows`,
-		declare: func(set *pflag.FlagSet) action {
+		declare: func(set *invocation.FlagSet) action {
 			provider := addProviderFlags(set)
 			set.StringVar(&provider.OS, "os", provider.OS, "the node's `OS`: linux or windows")
 			version, out := addKubeletVersionFlag(set), addOutFlag(set)
@@ -45,7 +43,7 @@ func acrConfigCommand() command {
 	}
 }
 
-func addProviderFlags(set *pflag.FlagSet) *node.Provider {
+func addProviderFlags(set *invocation.FlagSet) *node.Provider {
 	provider := &node.Provider{OS: "linux", Pull: invocation.NewPull()}
 	if runtime.GOOS == "windows" {
 		provider.OS = "windows"
@@ -56,6 +54,6 @@ func addProviderFlags(set *pflag.FlagSet) *node.Provider {
 	return provider
 }
 
-func addKubeletVersionFlag(set *pflag.FlagSet) *string {
+func addKubeletVersionFlag(set *invocation.FlagSet) *string {
 	return set.String("kubelet-version", "", "kubelet's `version`, if not that of the kubelet on this machine")
 }

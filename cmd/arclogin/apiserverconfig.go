@@ -4,8 +4,6 @@ import (
 	"context"
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/arclogin/arclogin/internal/cluster"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
@@ -18,7 +16,7 @@ func apiServerConfigCommand() command {
 		summary: "print the file that makes your own API server trust these tokens",
 		examples: `  sudo arclogin apiserver-config --server-id APPLICATION_ID >authentication.yaml
   sudo arclogin apiserver-config --server-id https://management.azure.com --as-node`,
-		declare: func(set *pflag.FlagSet) action {
+		declare: func(set *invocation.FlagSet) action {
 			asNode := set.Bool("as-node", false, "make each Arc machine in this one's resource group the node of its own name")
 			token := invocation.NewToken()
 			token.Options().AddTo(set)

@@ -5,8 +5,6 @@ import (
 	"context"
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
@@ -22,7 +20,7 @@ func dockerCredentialCommand() command {
 		summary: "give docker, podman, helm and others a login to Azure Container Registry",
 		examples: `  echo '{"credHelpers": {"myregistry.azurecr.io": "arclogin"}}' >~/.docker/config.json
   echo myregistry.azurecr.io | sudo arclogin docker-credential get -v >/dev/null`,
-		declare: func(set *pflag.FlagSet) action {
+		declare: func(set *invocation.FlagSet) action {
 			pull := invocation.NewPull()
 			append(pull.Identity.Options(), pull.RegistryOptions()...).AddTo(set)
 			return func(ctx context.Context, sys system) error {

@@ -7,8 +7,6 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/spf13/pflag"
-
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/doctor"
 	"github.com/arclogin/arclogin/internal/input"
@@ -22,7 +20,7 @@ func doctorCommand() command {
 		examples: `  sudo arclogin doctor --node
   sudo arclogin doctor --kubeconfig /etc/kubernetes/bootstrap-kubelet.conf --wait 5m
   sudo arclogin doctor --registry myregistry.azurecr.io/app`,
-		declare: func(set *pflag.FlagSet) action {
+		declare: func(set *invocation.FlagSet) action {
 			d := doctor.Doctor{Token: invocation.NewToken(), Pull: invocation.NewPull()}
 			set.BoolVar(&d.Node, "node", false, "find kubelet, and check what it really runs with")
 			set.StringVar(&d.Kubeconfig, "kubeconfig", "", "check this `file`'s stanza or certificate, and ask its API server whether the node may join")

@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/spf13/pflag"
-
 	"github.com/arclogin/arclogin/credential"
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/invocation"
@@ -19,16 +17,16 @@ func getTokenCommand() command {
 		examples: `  arclogin get-token               # what kubelet runs
   sudo arclogin -o claims          # who is this machine?
   sudo arclogin -v -o claims       # and how was that found out?`,
-		declare: func(set *pflag.FlagSet) action {
+		declare: func(set *invocation.FlagSet) action {
 			run := invocation.NewToken()
-			run.AllOptions().AddTo(set)
+			run.AddFlags(set)
 			return func(ctx context.Context, sys system) error { return getToken(ctx, sys, run) }
 		},
 	}
 }
 
 func getToken(ctx context.Context, sys system, run *invocation.Token) error {
-	if err := sys.warnAbout(run.Resolve(sys.env.Get)); err != nil {
+	if err := sys.warnAbout(run.Resolve(sys.env)); err != nil {
 		return err
 	}
 	output := run.Output.Value

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -17,7 +18,7 @@ func helpCommand() command {
 		operand:  "COMMAND",
 		summary:  "describe a command",
 		examples: "  arclogin help get-token",
-		declare: func(set *pflag.FlagSet) action {
+		declare: func(set *invocation.FlagSet) action {
 			return func(_ context.Context, sys system) error {
 				if set.NArg() == 0 {
 					return sys.print(overview())

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/spf13/pflag"
-
 	"github.com/arclogin/arclogin/internal/cluster"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
@@ -19,7 +17,7 @@ func kubeconfigCommand() command {
 		examples: `  arclogin kubeconfig --server https://api.example:443 --certificate-authority ca.crt \
       --out /etc/kubernetes/bootstrap-kubelet.conf
   arclogin kubeconfig --from kubelet.conf --out kubelet.conf`,
-		declare: func(set *pflag.FlagSet) action {
+		declare: func(set *invocation.FlagSet) action {
 			k := addClusterFlags(set)
 			set.StringVar(&k.From, "from", "", "convert this kubeconfig `file` instead")
 			set.StringVar(&k.Context, "context", "", "with --from, convert the context of this `name`, not the current one")
@@ -44,7 +42,7 @@ func kubeconfigCommand() command {
 	}
 }
 
-func addClusterFlags(set *pflag.FlagSet) *node.Kubeconfig {
+func addClusterFlags(set *invocation.FlagSet) *node.Kubeconfig {
 	k := &node.Kubeconfig{Stanza: node.Stanza{Token: invocation.NewToken()}}
 	set.StringVar(&k.Server, "server", "", "the API server's `URL`")
 	set.StringVar(&k.CAFile, "certificate-authority", "", "the cluster's CA `file`, to embed")
@@ -52,7 +50,7 @@ func addClusterFlags(set *pflag.FlagSet) *node.Kubeconfig {
 }
 
 // checkNodeName also refuses an empty one, which is what an unset shell variable gives.
-func checkNodeName(set *pflag.FlagSet, name string) error {
+func checkNodeName(set *invocation.FlagSet, name string) error {
 	if !set.Changed("node-name") {
 		return nil
 	}

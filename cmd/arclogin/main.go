@@ -58,7 +58,7 @@ type command struct {
 	// operand names the one argument that the command may take.
 	operand string
 	// declare adds the flags and returns what to run once they are parsed.
-	declare func(*pflag.FlagSet) action
+	declare func(*invocation.FlagSet) action
 }
 
 type action func(context.Context, system) error
@@ -76,7 +76,7 @@ func findCommand(name string) (command, error) {
 	return command{}, invocation.Unknown("command %q", name, "see 'arclogin help'")
 }
 
-func (c command) flags() (*pflag.FlagSet, action) {
+func (c command) flags() (*invocation.FlagSet, action) {
 	set := invocation.NewFlagSet(c.name)
 	act := c.declare(set)
 	if set.Lookup("verbose") == nil {
@@ -97,7 +97,7 @@ func dispatch(ctx context.Context, line []string, sys system) error {
 		return err
 	}
 	set, act := c.flags()
-	switch err := invocation.Parse(set, args, len(strings.Fields(c.operand))); {
+	switch err := set.Parse(args, len(strings.Fields(c.operand))); {
 	case errors.Is(err, pflag.ErrHelp):
 		return sys.print(c.help())
 	case err != nil:
@@ -118,7 +118,7 @@ func commandAfterFlags(args []string) (name string, rest []string) {
 	}
 	set, _ := getTokenCommand().flags()
 	set.SetInterspersed(false)
-	if invocation.Parse(set, args, len(args)) == nil && set.NArg() > 0 {
+	if set.Parse(args, len(args)) == nil && set.NArg() > 0 {
 		if _, err := findCommand(set.Arg(0)); err == nil {
 			at := len(args) - set.NArg()
 			return args[at], append(args[:at:at], args[at+1:]...)

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
-	"github.com/spf13/pflag"
 
 	"github.com/arclogin/arclogin/internal/cluster"
 	"github.com/arclogin/arclogin/internal/input"
@@ -23,7 +22,7 @@ func rbacCommand() command {
 		summary: "print the roles and bindings that let machines join",
 		examples: `  sudo arclogin rbac >rbac.yaml    # for this machine
   arclogin rbac --group GROUP_OBJECT_ID | kubectl apply -f -`,
-		declare: func(set *pflag.FlagSet) action {
+		declare: func(set *invocation.FlagSet) action {
 			var access cluster.Access
 			join := addJoinFlag(set)
 			set.StringVar(&access.NodeName, "node-name", "", "with --join impersonate, the node's `name`, if not this host's")
@@ -66,7 +65,7 @@ func rbacCommand() command {
 	}
 }
 
-func addJoinFlag(set *pflag.FlagSet) *string {
+func addJoinFlag(set *invocation.FlagSet) *string {
 	return set.String("join", string(cluster.Bootstrap), "the `way` to join: bootstrap, kubeadm, impersonate or direct")
 }
 

@@ -27,7 +27,7 @@ func setupCommand() command {
   sudo arclogin setup --from admin.conf --join impersonate --dry-run
   sudo arclogin setup --restart    # pulls alone
   sudo arclogin setup --undo`,
-		declare: func(set *pflag.FlagSet) action {
+		declare: func(set *invocation.FlagSet) action {
 			s := node.Setup{Cluster: addClusterFlags(set)}
 			set.StringVar(&s.Cluster.From, "from", "", "take the server and the CA, and nothing else, from this kubeconfig `file`")
 			join := addJoinFlag(set)
@@ -91,7 +91,7 @@ func setupCommand() command {
 }
 
 // checkSetupFlags refuses a flag that would have no effect.
-func checkSetupFlags(set *pflag.FlagSet, s node.Setup) (err error) {
+func checkSetupFlags(set *invocation.FlagSet, s node.Setup) (err error) {
 	hasCluster := set.Changed("server") || set.Changed("certificate-authority") || set.Changed("from")
 	isOn := func(name string) bool { return set.Lookup(name).Value.String() == "true" }
 	set.Visit(func(flag *pflag.Flag) {

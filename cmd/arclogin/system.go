@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"github.com/arclogin/arclogin/identity"
@@ -62,7 +61,7 @@ func printJSON[Document any](sys system, document Document) error {
 	return encoder.Encode(document)
 }
 
-func addOutFlag(set *pflag.FlagSet) *string {
+func addOutFlag(set *invocation.FlagSet) *string {
 	return set.String("out", "", "write this `file`, atomically and with mode 0600, instead of stdout; what it would lose is kept in FILE.bak")
 }
 

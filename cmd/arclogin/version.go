@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"runtime/debug"
 
-	"github.com/spf13/pflag"
+	"github.com/arclogin/arclogin/internal/invocation"
 )
 
 // The Makefile sets these. A plain "go build" or "go install" leaves them to the build info.
@@ -18,7 +18,7 @@ func versionCommand() command {
 		name:     "version",
 		summary:  "print the version and commit",
 		examples: "  arclogin version",
-		declare: func(*pflag.FlagSet) action {
+		declare: func(*invocation.FlagSet) action {
 			return func(_ context.Context, sys system) error {
 				var module, revision string
 				if info, ok := debug.ReadBuildInfo(); ok {

@@ -25,15 +25,15 @@ func isProviderName(program string) bool {
 	return ok && (platform == "" || strings.HasPrefix(platform, "-linux-") || strings.HasPrefix(platform, "-windows-"))
 }
 
-// AddAllFlags declares all that acr takes: our flags, and acr-credential-provider's, hidden.
-func (p *Pull) AddAllFlags(set *pflag.FlagSet) {
-	append(p.Options(),
+// addProviderFlags declares acr-credential-provider's flags.
+func (p *Pull) addProviderFlags(set *FlagSet) {
+	Options{
 		toggleOption(option{name: mirrorsAsNodeFlag}, &p.mirrorsAsNode),
 		ignored(option{name: "ib-"}), // stands for every --ib-* flag
 		ignored(option{name: "logtostderr", kind: toggle}),
 		ignored(option{name: "log-flush-frequency"}),
 		ignored(option{name: "vmodule"}),
-	).AddTo(set)
+	}.AddTo(set)
 	set.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		if strings.HasPrefix(name, "ib-") && name != "ib-" {
 			p.binding, name = name, "ib-"

@@ -36,7 +36,7 @@ func (l *Login) applicationOptions() Options {
 		textOption(option{name: "login", shorthand: "l", variables: []string{"AAD_LOGIN_METHOD"}}, &l.Method),
 		textOption(option{name: "tenant-id", shorthand: "t", variables: []string{"AZURE_TENANT_ID"}}, &l.Tenant),
 		textOption(option{name: "environment", shorthand: "e"}, &l.Cloud),
-		textOption(option{name: "authority-host", variables: []string{"AZURE_AUTHORITY_HOST"}}, &l.Authority),
+		textOption(option{name: "authority-host", variables: []string{"AZURE_AUTHORITY_HOST"}, scheme: "https"}, &l.Authority),
 		toggleOption(option{name: "disable-instance-discovery"}, &l.NoInstanceDiscovery),
 		textOption(option{name: "federated-token-file", kind: path, variables: []string{"AZURE_FEDERATED_TOKEN_FILE"}}, &l.TokenFile),
 		textOption(option{name: "client-certificate", aliases: []string{"client-certificate-file"}, kind: path, variables: []string{"AZURE_CLIENT_CERTIFICATE_PATH", "AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE"}}, &l.Certificate),
@@ -45,12 +45,9 @@ func (l *Login) applicationOptions() Options {
 	}
 }
 
-// addOptions adds kubelogin's variables to ours, and its other flags, hidden.
-func (l *Login) addOptions(ours Options) Options {
-	clientID := ours.named("client-id")
-	clientID.variables = append(clientID.variables, "AAD_SERVICE_PRINCIPAL_CLIENT_ID")
-	ours.named("timeout").variables = []string{"AZURE_CLI_TIMEOUT"}
-	return slices.Concat(ours, l.applicationOptions(), Options{
+// options are the flags that only kubelogin has.
+func (l *Login) options() Options {
+	return slices.Concat(l.applicationOptions(), Options{
 		toggleOption(option{name: "disable-environment-override"}, &l.IgnoreVariables),
 		toggleOption(option{name: "use-azurerm-env-vars"}, &l.azureRM),
 		toggleOption(option{name: "legacy"}, &l.legacy),
@@ -67,6 +64,23 @@ func (l *Login) addOptions(ours Options) Options {
 		ignored(option{name: "redirect-url"}),
 		ignored(option{name: "azure-pipelines-service-connection-id"}),
 	})
+}
+
+// allOptions returns our options with kubelogin's variables added, and its own.
+func (t *Token) allOptions() Options {
+	ours := t.nativeOptions()
+	clientID := ours.named("client-id")
+	clientID.variables = append(clientID.variables, "AAD_SERVICE_PRINCIPAL_CLIENT_ID")
+	ours.named("timeout").variables = []string{"AZURE_CLI_TIMEOUT"}
+	return append(ours, t.Login.options()...)
+}
+
+func (t *Token) resolveAsKubelogin(env Env) (warnings []string, err error) {
+	if warnings, err = t.allOptions().ApplyVariables(t.Login.visible(env.Get)); err != nil {
+		return nil, err
+	}
+	more, err := t.checkLogin()
+	return append(warnings, more...), cmp.Or(t.Check(), err)
 }
 
 // OnlyForGetToken describes the variables that are set and would give get-token
@@ -104,11 +118,7 @@ func (l *Login) isPersonal() bool {
 
 // checkLogin refuses whatever would have given another result under kubelogin.
 func (t *Token) checkLogin() (warnings []string, err error) {
-	l := &t.Login
-	if *l == (Login{}) {
-		return nil, nil
-	}
-	options := t.AllOptions()
+	l, options := &t.Login, t.allOptions()
 	given := func(names ...string) string {
 		for _, name := range names {
 			if o := options.named(name); o.origin.Layer == Flag && o.text() != o.fallback {

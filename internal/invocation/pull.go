@@ -39,22 +39,28 @@ func (p *Pull) RegistryOptions() Options {
 // ProviderOptions adds those that only matter when kubelet is asking.
 func (p *Pull) ProviderOptions() Options {
 	return append(p.RegistryOptions(),
-		textOption(option{name: "authority-host", variables: []string{"AZURE_AUTHORITY_HOST"}, usage: "a private cloud's sign-in `URL`, for per-pod pulls"}, &p.Authority),
+		textOption(option{name: "authority-host", variables: []string{"AZURE_AUTHORITY_HOST"}, scheme: "https", usage: "a private cloud's sign-in `URL`, for per-pod pulls"}, &p.Authority),
 		textOption(option{name: "registry-mirror", shorthand: "r", kind: list, usage: "answer for images on SRC with the credentials of the registry DST: `SRC:DST,...`"}, &p.Mirrors))
 }
 
 // Options returns the identity flags and the provider's.
 func (p *Pull) Options() Options { return append(p.Identity.Options(), p.ProviderOptions()...) }
 
+// AddFlags declares the flags of acr.
+func (p *Pull) AddFlags(set *FlagSet) {
+	p.Options().AddTo(set)
+	set.foreign = func() { p.addProviderFlags(set) }
+}
+
 // ParsePull reads a provider's entry in kubelet's config, whose name is the program's.
 func ParsePull(program string, args []string, getenv func(string) string) (*Pull, error) {
 	p, set := NewPull(), NewFlagSet("acr")
-	p.AddAllFlags(set)
+	p.AddFlags(set)
 	name, args := Command(program, args)
 	if name != "acr" {
 		return nil, input.Errorf("its args do not start with the word acr")
 	}
-	if err := Parse(set, args, 1); err != nil {
+	if err := set.Parse(args, 1); err != nil {
 		return nil, err
 	}
 	p.AzureJSON = set.Arg(0)
@@ -103,13 +109,4 @@ func (p *Pull) Inherit(old *Pull) {
 		}
 	}
 	p.AzureJSON = old.AzureJSON
-}
-
-// Args returns the arguments that give p.
-func (p *Pull) Args() []string {
-	args := append([]string{"acr"}, p.Options().args()...)
-	if p.AzureJSON != "" {
-		args = append(args, p.AzureJSON)
-	}
-	return args
 }

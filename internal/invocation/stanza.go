@@ -3,9 +3,7 @@ package invocation
 import (
 	"cmp"
 	"fmt"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -37,7 +35,7 @@ func ParseStanza(exec *clientcmdv1.ExecConfig) (Stanza, error) {
 	// There is another kubelogin, for OpenID Connect.
 	isOIDC := slices.ContainsFunc(exec.Args, func(arg string) bool { return strings.HasPrefix(arg, "--oidc-") })
 	s := Stanza{Token: NewToken(), Opaque: !isKnown(program) && name != "get-token" || isOIDC}
-	set, options := NewFlagSet("get-token"), s.AllOptions()
+	set, options := NewFlagSet("get-token"), s.allOptions()
 	options.named("server-id").aliases = []string{"aad-resource"} // AKS's secure TLS bootstrap client
 	options.AddTo(set)
 
@@ -53,7 +51,7 @@ func ParseStanza(exec *clientcmdv1.ExecConfig) (Stanza, error) {
 	case name != "get-token":
 		args = exec.Args
 	}
-	if err := Parse(set, args, 0); err != nil {
+	if err := set.Parse(args, 0); err != nil {
 		return s, input.Errorf("the exec stanza cannot be read: %w", err).
 			WithFix("correct its args, with each flag and each value as an item of its own; or replace it whole, by giving --source and --server-id")
 	}
@@ -92,7 +90,7 @@ func ParseStanza(exec *clientcmdv1.ExecConfig) (Stanza, error) {
 }
 
 // knownToScript keeps the long flags that could hardly mean anything else, with their values.
-func (s *Stanza) knownToScript(set *pflag.FlagSet, args []string) (known []string) {
+func (s *Stanza) knownToScript(set *FlagSet, args []string) (known []string) {
 	for i := 0; i < len(args); i++ {
 		name, _, joined := strings.Cut(args[i], "=")
 		flag, end := set.Lookup(strings.TrimPrefix(name, "--")), i+1
@@ -137,7 +135,7 @@ func (t *Token) Inherit(user *clientcmdv1.AuthInfo, notify func(string)) (env En
 		return nil, err
 	}
 
-	carried := append(slices.DeleteFunc(old.Options(), func(o *option) bool { return o.name == "verbose" }), old.AllOptions().named("disable-environment-override"))
+	carried := append(slices.DeleteFunc(old.Options(), func(o *option) bool { return o.name == "verbose" }), old.allOptions().named("disable-environment-override"))
 	switch {
 	case old.Login.isPersonal():
 		notify("replaced the " + safetext.FirstWord(old.Login.method()) + " login with this machine's managed identity")
@@ -161,7 +159,7 @@ func (t *Token) Inherit(user *clientcmdv1.AuthInfo, notify func(string)) (env En
 		carried = append(carried, old.Login.applicationOptions()...)
 	}
 
-	ours, dropped := t.AllOptions(), old.given
+	ours, dropped := t.allOptions(), old.given
 	if user.Exec.InstallHint != "" {
 		dropped = append(dropped, "installHint")
 	}
@@ -194,40 +192,4 @@ func (t *Token) Inherit(user *clientcmdv1.AuthInfo, notify func(string)) (env En
 		notify("the old stanza names no identity, so the system-assigned one is used; if its command chose another, give --client-id")
 	}
 	return env, nil
-}
-
-// ForFile readies id, and the other options, to be written into a file.
-// It refuses what would fail at the next boot, and names each value that came from a variable: in an image build, it may well be the builder's.
-func (id *Identity) ForFile(options Options) (warnings []string, err error) {
-	if id.Verbose = (Setting[bool]{}); id.Source.Value == identity.Arc {
-		id.VMEndpoint = Setting[string]{}
-	}
-	for _, o := range options {
-		if scheme := map[string]string{"vm-endpoint": "http", "authority-host": "https"}[o.name]; scheme != "" && o.text() != "" {
-			err = cmp.Or(err, CheckURL(o.origin.Name, o.text(), scheme))
-		}
-		if o.origin.Layer == Variable && o.text() != o.fallback {
-			what := strings.NewReplacer("-id", " ID", "-", " ", "vm", "VM").Replace(o.name)
-			warnings = append(warnings, fmt.Sprintf("the %s %s from %s goes into the file; give --%s= to leave it out", what, o.text(), o.origin.Name, o.name))
-		}
-	}
-	return warnings, cmp.Or(err, id.Check())
-}
-
-// CheckURL refuses a URL that no connection could be made to. It does not repeat the URL, which may hold a password.
-func CheckURL(name, text, scheme string) error {
-	u, err := url.Parse(text)
-	problem := ""
-	switch {
-	case strings.Count(text, "://") > 1, err == nil && (u.Hostname() == "https" || u.Hostname() == "http"):
-		problem = "has two schemes"
-	case err != nil || u.Scheme != scheme || u.Hostname() == "" || u.User != nil || strings.ContainsAny(text, " ?#"):
-		problem = "is not an " + scheme + ":// URL"
-	default:
-		if port, err := strconv.ParseUint(cmp.Or(u.Port(), "1"), 10, 16); err == nil && port > 0 {
-			return nil
-		}
-		problem = "has an impossible port"
-	}
-	return input.Errorf("%s %s", name, problem).WithFix("give it as " + scheme + "://HOST[:PORT]")
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -36,13 +35,14 @@ func (id *Identity) Options() Options {
 	return Options{
 		bind(option{name: "source", fallback: "auto", variables: []string{"ARCLOGIN_SOURCE"}, usage: "identity `source`: auto, arc or vm"},
 			&id.Source, setSource, func(kind identity.Kind) string { return string(kind) }),
+		// Only an empty --client-id chooses the system-assigned identity.
 		selector(option{name: "client-id", variables: []string{"AZURE_CLIENT_ID"}, usage: "user-assigned identity, by client `ID`"},
 			func(s *identity.Selector) *string { return &s.ClientID }),
-		selector(option{name: "object-id", usage: "user-assigned identity, by object `ID`"},
+		selector(option{name: "object-id", emptyIsUnset: true, usage: "user-assigned identity, by object `ID`"},
 			func(s *identity.Selector) *string { return &s.ObjectID }),
-		selector(option{name: "identity-resource-id", usage: "user-assigned identity, by resource `ID`"},
+		selector(option{name: "identity-resource-id", emptyIsUnset: true, usage: "user-assigned identity, by resource `ID`"},
 			func(s *identity.Selector) *string { return &s.ResourceID }),
-		textOption(option{name: "vm-endpoint", variables: []string{"ARCLOGIN_VM_ENDPOINT"}, usage: "base `URL` of the VM metadata service"}, &id.VMEndpoint),
+		textOption(option{name: "vm-endpoint", variables: []string{"ARCLOGIN_VM_ENDPOINT"}, scheme: "http", usage: "base `URL` of the VM metadata service"}, &id.VMEndpoint),
 		// The default leaves room within the minute that kubelet gives a credential provider.
 		bind(option{name: "timeout", fallback: "30s", usage: "deadline for the whole run, as a `duration`"}, &id.Timeout, setTimeout, time.Duration.String),
 		toggleOption(option{name: "verbose", shorthand: "v", usage: "trace discovery and requests on stderr, without secrets"}, &id.Verbose),
@@ -98,7 +98,7 @@ type Token struct {
 // NewToken returns the defaults.
 func NewToken() *Token {
 	t := new(Token)
-	t.AllOptions().withDefaults()
+	t.nativeOptions().withDefaults()
 	return t
 }
 
@@ -113,19 +113,23 @@ func (t *Token) Options() Options {
 		}, func(audience string) string { return audience })}, t.Identity.Options()...)
 }
 
-// AllOptions returns all that get-token takes.
-func (t *Token) AllOptions() Options {
-	output := textOption(option{name: "output", shorthand: "o", fallback: "json", usage: "`format`: json (an ExecCredential), token, claims or claims-json"}, &t.Output)
-	return t.Login.addOptions(append(Options{output}, t.Options()...))
+func (t *Token) nativeOptions() Options {
+	return append(Options{textOption(option{name: "output", shorthand: "o", fallback: "json", usage: "`format`: json (an ExecCredential), token, claims or claims-json"}, &t.Output)}, t.Options()...)
+}
+
+// AddFlags declares the flags of get-token.
+func (t *Token) AddFlags(set *FlagSet) {
+	t.nativeOptions().AddTo(set)
+	set.foreign = func() { t.Login.options().AddTo(set) }
 }
 
 // Resolve completes a Token whose flags have been parsed, and returns any warnings.
-func (t *Token) Resolve(getenv func(string) string) (warnings []string, err error) {
-	if warnings, err = t.AllOptions().ApplyVariables(t.Login.visible(getenv)); err != nil {
-		return nil, err
+func (t *Token) Resolve(env Env) (warnings []string, err error) {
+	if t.Login != (Login{}) || env.mayBeKubelogins() {
+		return t.resolveAsKubelogin(env)
 	}
-	more, err := t.checkLogin()
-	return append(warnings, more...), cmp.Or(t.Check(), err)
+	warnings, err = t.Options().ApplyVariables(env.Get)
+	return warnings, cmp.Or(err, t.Check())
 }
 
 // Get gets the token.
@@ -143,20 +147,4 @@ func (t *Token) Get(ctx context.Context, client identity.Client) (identity.Token
 // IsForAKS reports whether the audience is that of every AKS cluster.
 func (t *Token) IsForAKS() bool {
 	return strings.Contains(strings.ToLower(t.ServerID.Value), AKSServerID)
-}
-
-// IdentityArgs returns the flags with which another command gets the same token.
-func (t *Token) IdentityArgs() []string { return t.Options().args() }
-
-// Args returns the arguments and the variables that give t. Secrets go in variables,
-// where other users cannot list them, unless t ignores variables.
-func (t *Token) Args() (args []string, env Env) {
-	options := slices.DeleteFunc(t.AllOptions(), func(o *option) bool {
-		if o.kind == secret && !t.Login.IgnoreVariables.Value {
-			env = env.With(o.variables[0], o.text())
-			return true
-		}
-		return o.name == "server-id"
-	})
-	return append([]string{"get-token", "--server-id", t.ServerID.Value}, options.args()...), env
 }

@@ -61,7 +61,7 @@ func (c Provider) entry() (entry configv1.CredentialProvider, err error) {
 	if c.OS != "linux" && c.OS != "windows" {
 		return entry, input.Errorf("unknown operating system %q", c.OS).WithFix("give --os linux or --os windows")
 	}
-	warnings, errPull := c.Pull.ForFile(c.Pull.Options())
+	warnings, errPull := c.Pull.ForFile()
 	registries, errRegistries := c.Pull.Registries()
 	if err := cmp.Or(errPull, errRegistries); err != nil {
 		return entry, err

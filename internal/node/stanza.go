@@ -45,7 +45,7 @@ func (s Stanza) Apply(ctx context.Context, config *credential.Kubeconfig) error 
 	if err != nil {
 		return err
 	}
-	warnings, err := s.Token.ForFile(s.Token.AllOptions())
+	warnings, err := s.Token.ForFile()
 	if err != nil {
 		return err
 	}

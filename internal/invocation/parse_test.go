@@ -2,6 +2,7 @@ package invocation
 
 import (
 	"cmp"
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -12,13 +13,13 @@ import (
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
-func parseToken(args []string, getenv func(string) string) (*Token, []string, error) {
+func parseToken(args []string, env Env) (*Token, []string, error) {
 	t, set := NewToken(), NewFlagSet("get-token")
-	t.AllOptions().AddTo(set)
-	if err := Parse(set, args, 0); err != nil {
+	t.AddFlags(set)
+	if err := set.Parse(args, 0); err != nil {
 		return nil, nil, err
 	}
-	warnings, err := t.Resolve(getenv)
+	warnings, err := t.Resolve(env)
 	return t, warnings, err
 }
 
@@ -48,12 +49,12 @@ func TestPrecedence(t *testing.T) {
 		{flags: "--object-id=", variables: "AZURE_CLIENT_ID=a", option: "client-id", want: "a", origin: Origin{Variable, "AZURE_CLIENT_ID"}},
 		{file: "--source arc", variables: "AZURE_CLIENT_ID=a", option: "client-id", origin: Origin{Layer: File}},
 	} {
-		token, warnings, err := parseToken(strings.Fields(c.flags), testhost.Getenv(strings.Fields(c.variables)...))
+		token, warnings, err := parseToken(strings.Fields(c.flags), ParseEnv(strings.Fields(c.variables)))
 		testhost.Check(t, err)
 		if c.file != "" {
 			testhost.Must(token.Inherit(&clientcmdv1.AuthInfo{Exec: &clientcmdv1.ExecConfig{Command: "arclogin", Args: strings.Fields(c.file)}}, func(string) {}))(t)
 		}
-		if got := token.AllOptions().named(c.option); got.text() != c.want || *got.origin != c.origin || strings.Join(warnings, "\n") != c.warning {
+		if got := token.allOptions().named(c.option); got.text() != c.want || *got.origin != c.origin || strings.Join(warnings, "\n") != c.warning {
 			t.Errorf("%+v: got %q from %v, and %q", c, got.text(), *got.origin, warnings)
 		}
 	}
@@ -87,10 +88,10 @@ func values(options Options) map[string]string {
 
 func TestParsingAndPrintingRoundTrip(t *testing.T) {
 	testhost.Property(t, func(r *rapid.T) {
-		if first, _, err := parseToken(drawFlags(r, NewToken().AllOptions()), testhost.Getenv()); err == nil {
+		if first, _, err := parseToken(drawFlags(r, NewToken().allOptions()), nil); err == nil {
 			args, env := first.Args()
-			second, _, err := parseToken(args[1:], env.Get)
-			if err != nil || !reflect.DeepEqual(values(first.AllOptions()), values(second.AllOptions())) {
+			second, _, err := parseToken(args[1:], env)
+			if err != nil || !reflect.DeepEqual(values(first.allOptions()), values(second.allOptions())) {
 				r.Fatalf("%q with %v gives %+v, %v", args, env, second, err)
 			}
 		}
@@ -99,6 +100,30 @@ func TestParsingAndPrintingRoundTrip(t *testing.T) {
 			if err != nil || !reflect.DeepEqual(values(first.Options()), values(second.Options())) || second.AzureJSON != "azure.json" {
 				r.Fatalf("%q gives %+v, %v", first.Args(), second, err)
 			}
+		}
+	})
+}
+
+// Skipping kubelogin's table must never change the result.
+func TestTheNativePathAgreesWithKubelogins(t *testing.T) {
+	variables := []string{"AAD_LOGIN_METHOD=spn", "AAD_LOGIN_METHOD=devicecode", "AZURE_CLI_TIMEOUT=9s", "ARCLOGIN_SOURCE=vm"}
+	for _, o := range NewToken().allOptions() {
+		for _, name := range o.variables {
+			variables = append(variables, name+"=a")
+		}
+	}
+	testhost.Property(t, func(r *rapid.T) {
+		args := drawFlags(r, NewToken().nativeOptions())
+		env := ParseEnv(rapid.SliceOfN(rapid.SampledFrom(variables), 0, 3).Draw(r, "variables"))
+		outcome := func(resolve func(*Token, Env) ([]string, error)) string {
+			token, set := NewToken(), NewFlagSet("get-token")
+			token.AddFlags(set)
+			errParse := set.Parse(args, 0)
+			warnings, err := resolve(token, env)
+			return fmt.Sprint(*token, warnings, errParse, err)
+		}
+		if short, long := outcome((*Token).Resolve), outcome((*Token).resolveAsKubelogin); short != long {
+			r.Fatalf("%q gives\n%s\nand through kubelogin's table\n%s", args, short, long)
 		}
 	})
 }
