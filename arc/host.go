@@ -4,6 +4,7 @@ package arc
 
 import (
 	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -80,4 +81,54 @@ func (h Host) NeverEnrolled() bool {
 		}
 	}
 	return familiar
+}
+
+// place is somewhere that variables are published.
+type place struct {
+	name string
+	read func() (variables, error)
+}
+
+func environment(name string, getenv func(string) string) place {
+	getenv = input.WithoutOverrides(getenv)
+	return place{name, func() (variables, error) {
+		found := variables{}
+		for _, key := range []string{identityEndpoint, imdsEndpoint, apiVersion, identityHeader, msiEndpoint} {
+			found[key] = variable{name: key, value: strings.TrimSpace(getenv(key)), where: name}
+		}
+		return found, nil
+	}}
+}
+
+func settingsFile(path string, parse func(text string) input.Variables) place {
+	return place{path, func() (variables, error) {
+		text, err := input.ReadText(path)
+		if err != nil {
+			return nil, err
+		}
+		return inFile(path, parse(text)), nil
+	}}
+}
+
+func inFile(path string, assignments input.Variables) variables {
+	found := variables{}
+	for name, v := range assignments {
+		found[name] = variable{name, v.Value, fmt.Sprintf("%s:%d", path, v.Line), v.Err}
+	}
+	return found
+}
+
+func parseShell(text string) input.Variables {
+	return input.ShellVariables(text, identityEndpoint, imdsEndpoint, apiVersion)
+}
+
+// parseSystemd reads a system.conf drop-in.
+func parseSystemd(text string) input.Variables {
+	found := input.Variables{}
+	input.SystemdSettings(text, func(key, value string, line int) {
+		if key == "DefaultEnvironment" {
+			found.AddSystemd(value, line)
+		}
+	})
+	return found
 }

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/netip"
+	"net/url"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -19,6 +22,11 @@ const (
 	identityHeader   = "IDENTITY_HEADER"
 	msiEndpoint      = "MSI_ENDPOINT"
 )
+
+const tokenPath = "/metadata/identity/oauth2/token"
+
+// DefaultEndpoint is the token URL of an agent as it is installed.
+const DefaultEndpoint = "http://localhost:40342" + tokenPath
 
 // Settings is what a host's Arc variables say.
 type Settings struct {
@@ -125,6 +133,30 @@ func (v variable) endpoint() (string, error) {
 	return endpoint.String(), nil
 }
 
+// ParseEndpoint checks that value is an HTTP URL on loopback, and returns it with the
+// token path if it had no path. Its errors complete a sentence and never repeat the value.
+func ParseEndpoint(value string) (*url.URL, error) {
+	endpoint, err := url.Parse(value)
+	if err != nil || endpoint.Scheme != "http" || endpoint.Hostname() == "" {
+		return nil, errors.New("is not an http:// URL")
+	}
+	if endpoint.User != nil || strings.ContainsAny(value, "?# \t") {
+		return nil, errors.New("has more than a host, a port and a path")
+	}
+	if port, err := strconv.ParseUint(endpoint.Port(), 10, 16); strings.HasSuffix(endpoint.Host, ":"+endpoint.Port()) && (err != nil || port == 0) {
+		return nil, errors.New("has no valid port")
+	}
+	address, err := netip.ParseAddr(endpoint.Hostname())
+	if !strings.EqualFold(endpoint.Hostname(), "localhost") && (err != nil || !address.IsLoopback()) {
+		return nil, fmt.Errorf("names %q, but the Arc agent must be on loopback", endpoint.Hostname())
+	}
+	if endpoint.Path = strings.TrimRight(endpoint.Path, "/"); endpoint.Path == "" {
+		endpoint.Path = tokenPath
+	}
+	endpoint.RawPath = ""
+	return endpoint, nil
+}
+
 func (v variable) checkAPIVersion() error {
 	if v.err != nil {
 		return v.err
@@ -137,50 +169,3 @@ func (v variable) checkAPIVersion() error {
 
 // variables holds the assignments in force, by name.
 type variables map[string]variable
-
-// place is somewhere that variables are published.
-type place struct {
-	name string
-	read func() (variables, error)
-}
-
-func environment(name string, getenv func(string) string) place {
-	getenv = input.WithoutOverrides(getenv)
-	return place{name, func() (variables, error) {
-		found := variables{}
-		for _, key := range []string{identityEndpoint, imdsEndpoint, apiVersion, identityHeader, msiEndpoint} {
-			found[key] = variable{name: key, value: strings.TrimSpace(getenv(key)), where: name}
-		}
-		return found, nil
-	}}
-}
-
-func settingsFile(path string, parse func(text string) input.Variables) place {
-	return place{path, func() (variables, error) {
-		text, err := input.ReadText(path)
-		return inFile(path, parse(text)), err
-	}}
-}
-
-func inFile(path string, assignments input.Variables) variables {
-	found := variables{}
-	for name, v := range assignments {
-		found[name] = variable{name, v.Value, fmt.Sprintf("%s:%d", path, v.Line), v.Err}
-	}
-	return found
-}
-
-func parseShell(text string) input.Variables {
-	return input.ShellVariables(text, identityEndpoint, imdsEndpoint, apiVersion)
-}
-
-// parseSystemd reads a system.conf drop-in.
-func parseSystemd(text string) input.Variables {
-	found := input.Variables{}
-	input.SystemdSettings(text, func(key, value string, line int) {
-		if key == "DefaultEnvironment" {
-			found.AddSystemd(value, line)
-		}
-	})
-	return found
-}

@@ -3,6 +3,7 @@ package identity
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,10 +13,13 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/arclogin/arclogin/arc"
 	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -95,7 +99,7 @@ func (g *guard) send(sdkRequest *http.Request) (*wire.Reply, error) {
 	switch {
 	case needsChallenge && reply.Status == http.StatusUnauthorized && reply.Header.Get("Www-Authenticate") != "":
 		return reply, g.vetChallenge(req.Context(), reply)
-	case g.source.Kind == Arc && reply.Busy() && reply.Says("missing required agent config") && !g.canReadConfig():
+	case g.source.Kind == Arc && reply.Busy() && reply.Says("missing required agent config") && !g.client.canReadConfig():
 		// An enrolled agent may say the same as it starts, so only the deadline settles it.
 		return nil, &wire.Transient{Err: g.source.errorf(NotEnrolled, "has no identity: %s", reply.Message()), After: reply.RetryAfter()}
 	case reply.Status/100 != 2:
@@ -106,11 +110,6 @@ func (g *guard) send(sdkRequest *http.Request) (*wire.Reply, error) {
 	var err error
 	g.lifetime, err = g.source.vetToken(reply, g.selector)
 	return reply, err
-}
-
-func (g *guard) canReadConfig() bool {
-	_, err := input.ReadRegularFile(g.client.Host.Config)
-	return err == nil
 }
 
 func (g *guard) vetChallenge(ctx context.Context, reply *wire.Reply) error {
@@ -135,12 +134,58 @@ func (g *guard) vetChallenge(ctx context.Context, reply *wire.Reply) error {
 	return nil
 }
 
-// noReply types a request that got no usable reply.
-func (s Source) noReply(failure *wire.Error) error {
-	if !failure.Retryable() {
-		return s.errorf(Untrusted, "%w", failure)
+// vetToken checks a successful reply, in which the SDK would accept an empty token,
+// and returns the lifetime that it states.
+func (s Source) vetToken(reply *wire.Reply, selector Selector) (time.Duration, error) {
+	var body struct {
+		AccessToken   string          `json:"access_token"`
+		ExpiresIn     json.RawMessage `json:"expires_in"`
+		ExpiresOn     json.RawMessage `json:"expires_on"`
+		NotBefore     json.RawMessage `json:"not_before"`
+		ClientID      string          `json:"client_id"`
+		ObjectID      string          `json:"object_id"`
+		ResourceID    string          `json:"msi_res_id"`
+		OldResourceID string          `json:"mi_res_id"`
 	}
-	return &wire.Transient{Err: s.errorf(Unreachable, "%w", failure), Poll: failure.Problem == wire.NoConnection && s.Kind != Entra}
+	switch {
+	case reply.IsHTML():
+		return 0, s.errorf(Untrusted, "answered with a web page, not a token")
+	case json.Unmarshal(reply.Body, &body) != nil:
+		return 0, s.errorf(Untrusted, "answered with something other than a token in JSON")
+	case strings.TrimSpace(body.AccessToken) == "":
+		return 0, s.errorf(Untrusted, "sent an empty token")
+	case !safetext.IsToken(body.AccessToken):
+		return 0, s.errorf(Untrusted, "sent a token with spaces or control characters in it")
+	}
+
+	for _, id := range []struct{ asked, echoed string }{
+		{selector.ClientID, body.ClientID},
+		{selector.ObjectID, body.ObjectID},
+		{selector.ResourceID, cmp.Or(body.ResourceID, body.OldResourceID)},
+	} {
+		// The VM service need not echo the ID. An old agent is known by not doing so.
+		if id.asked != "" && !strings.EqualFold(id.asked, id.echoed) && (id.echoed != "" || s.Kind == Arc) {
+			if selector.names(body.AccessToken) {
+				return 0, &Error{Reason: WrongIdentity, Source: s, Err: ownIDError(s, selector)}
+			}
+			return 0, s.errorf(WrongIdentity, "ignored the request for identity %q and sent another identity's token", id.asked)
+		}
+	}
+	lifetime := seconds(body.ExpiresIn)
+	// The agent works out expires_in by this machine's clock, and these two come from the issuer.
+	if from, to := seconds(body.NotBefore), seconds(body.ExpiresOn); from > 0 && to > from {
+		lifetime = min(cmp.Or(lifetime, to-from), to-from)
+	}
+	return lifetime, nil
+}
+
+// seconds reads a string, as the agent sends, or a number, as Entra does. Anything else is zero.
+func seconds(value json.RawMessage) time.Duration {
+	count, err := strconv.ParseUint(strings.Trim(string(value), `"`), 10, 32)
+	if err != nil {
+		return 0
+	}
+	return time.Duration(count) * time.Second
 }
 
 // dialOnly returns a dialer that connects to endpoint, whatever it is asked for.

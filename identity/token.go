@@ -1,3 +1,7 @@
+// Package identity picks a machine's source of Azure identity and gets a token from it.
+//
+// Call Client.Discover, then Client.Token. Both end with their context, which should
+// have a deadline: a source that is not up yet is waited for.
 package identity
 
 import (
@@ -6,20 +10,61 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"net"
 	"net/http"
-	"strings"
+	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
-	"github.com/google/uuid"
 
+	"github.com/arclogin/arclogin/arc"
 	"github.com/arclogin/arclogin/internal/input"
-	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
+
+// Client reaches identity sources. Its zero value uses this machine and says nothing.
+type Client struct {
+	// Getenv is the environment. The default is os.Getenv.
+	Getenv func(string) string
+	// Host is where to look for the agent. The default is this machine.
+	Host *arc.Host
+	// Dial makes every connection. The default uses the real network.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Trace is given a line for each step. No line holds a secret.
+	Trace func(string)
+	// Notify is given what a person should hear even without a trace, such as a long wait.
+	// Both may be called from another goroutine, one at a time, until the call returns.
+	Notify func(string)
+}
+
+func (c Client) withDefaults() Client {
+	if c.Getenv == nil {
+		c.Getenv = os.Getenv
+	}
+	if c.Host == nil {
+		c.Host = new(arc.NewHost(c.Getenv))
+	}
+	if c.Dial == nil {
+		c.Dial = wire.Dial
+	}
+	// Tries run side by side, and the callbacks need not expect that.
+	var speaking sync.Mutex
+	inTurn := func(say func(string)) func(string) {
+		return func(line string) {
+			if say != nil {
+				speaking.Lock()
+				defer speaking.Unlock()
+				say(line)
+			}
+		}
+	}
+	c.Trace, c.Notify = inTurn(c.Trace), inTurn(c.Notify)
+	return c
+}
 
 // Token is an access token.
 type Token struct {
@@ -77,31 +122,6 @@ func (c Client) untilToken(ctx context.Context, source Source, try func(context.
 		}
 		return token, err
 	})
-}
-
-func (c Client) neverEnrolled(ctx context.Context) bool {
-	never, _ := input.Await(ctx, c.Host.Config, func() (bool, error) { return c.Host.NeverEnrolled(), nil })
-	return never
-}
-
-// isOwnID finds out whether an ID that the agent does not know is the system-assigned identity's.
-func (c Client) isOwnID(ctx context.Context, source Source, selector Selector, audience string) bool {
-	if source.Kind != Arc || uuid.Validate(selector.ClientID+selector.ObjectID) != nil {
-		return false
-	}
-	token, _ := c.Token(wire.WithPatience(ctx, 0), source, Selector{}, audience)
-	return selector.names(token.Value)
-}
-
-// names reports whether s holds the client ID or the object ID in token.
-func (s Selector) names(token string) bool {
-	decoded, _ := safetext.ParseClaims(token)
-	return s.ClientID != "" && strings.EqualFold(s.ClientID, decoded.ClientID) || s.ObjectID != "" && strings.EqualFold(s.ObjectID, decoded.ObjectID)
-}
-
-func ownIDError(source Source, selector Selector) error {
-	return input.Errorf("%s takes no ID for the system-assigned identity, and %s is this machine's own", source, selector.ClientID+selector.ObjectID).
-		WithFix("remove --client-id, --object-id and AZURE_CLIENT_ID: without them, the machine's own identity is used")
 }
 
 // sdkTry is one run of an SDK credential, and the transport under it.

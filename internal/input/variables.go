@@ -1,12 +1,14 @@
 package input
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/arclogin/arclogin/internal/safetext"
 )
@@ -23,70 +25,6 @@ type Variable struct {
 
 // Variables holds the assignments in force, by name.
 type Variables map[string]Variable
-
-// ShellVariables reads NAME=value lines as in /etc/default. Nothing is executed.
-// A command that seems to set one of the watched names in another way gives that name an error.
-func ShellVariables(text string, watched ...string) Variables {
-	found := Variables{}
-	startsAssignment := func(line string) bool { _, _, ok := cutAssignment(line); return ok }
-	for number, line := range logicalLines(text, "", startsAssignment) {
-		// The shell allows several assignments and commands to a line.
-		for line != "" && line[0] != '#' {
-			name, rest, ok := cutAssignment(line)
-			if !ok {
-				rest = skipCommand(line)
-				if name := setBy(line[:strings.LastIndex(line, rest)], watched); name != "" {
-					found[name] = Variable{Line: number, Err: errors.New("is set in a form that is not read: write NAME=value")}
-				}
-				line = rest
-				continue
-			}
-			if name == "Environment" || name == "DefaultEnvironment" {
-				found.AddSystemd(rest+" -", number) // never empty, which would reset them all
-				break
-			}
-			v := Variable{Line: number}
-			if spaced := strings.TrimLeftFunc(rest, unicode.IsSpace); !strings.HasPrefix(spaced, "#") && !startsAssignment(spaced) {
-				rest = spaced
-			}
-			v.Value, line, v.Err = shellWords.next(rest, found)
-			v.Value, line = strings.TrimSpace(v.Value), strings.TrimLeftFunc(line, unicode.IsSpace)
-			if v.Err == nil && line != "" && !strings.ContainsAny(line[:1], "#;") && !startsAssignment(line) {
-				v.Err = errors.New("has more text after its value")
-			}
-			found[name] = v
-		}
-	}
-	return found
-}
-
-// setBy finds forms such as "setenv NAME value", "NAME: value", "test && NAME=value" and "${NAME:=value}".
-func setBy(command string, watched []string) string {
-	command, _, _ = strings.Cut(command, " #")
-	words, _ := SystemdWords(command)
-	if len(words) == 0 || words[0] == "echo" || words[0] == "printf" {
-		return ""
-	}
-	// A quoted sentence is a message.
-	command = strings.Join(slices.DeleteFunc(words, func(word string) bool { return strings.Contains(word, " ") }), " ")
-	for _, name := range watched {
-		if strings.Contains(command, name) && regexp.MustCompile(`(^|[^\w${])`+name+`(\s*[+:]?=|:\s)|\{`+name+`:?=|^set\S* (-\S+ )*`+name+` `).MatchString(command) {
-			return name
-		}
-	}
-	return ""
-}
-
-// skipCommand returns what follows the next semicolon that is not quoted or in a comment.
-func skipCommand(line string) string {
-	for line = strings.TrimSpace(line); line != "" && line[0] != '#'; line = strings.TrimSpace(line) {
-		if line[0] == ';' {
-			return strings.TrimSpace(line[1:])
-		}
-		_, line, _ = shellWords.next(line, nil)
-	}
-	return ""
-}
 
 // SystemdSettings calls each with every KEY=value line of a unit, a drop-in or an environment file.
 func SystemdSettings(text string, each func(key, value string, line int)) {
@@ -187,4 +125,57 @@ func cutAssignment(line string) (name, rest string, ok bool) {
 	}
 	name = strings.Join(words, " ")
 	return name, line[end+1:], name != "" && safetext.ContainsOnly(name, "_")
+}
+
+// maxValue keeps lines like A=$A$A from doubling a value without end.
+const maxValue = 512
+
+// wordSyntax is how a settings file quotes. Both kinds have either quote and backslash.
+type wordSyntax struct{ shell bool }
+
+var (
+	shellWords   = wordSyntax{shell: true}
+	systemdWords = wordSyntax{}
+)
+
+// next unquotes the word at the start of s. Shell words may refer to earlier variables.
+// It reads to the word's end even after an error: ours may be the next on the line.
+func (syntax wordSyntax) next(s string, earlier Variables) (word, rest string, err error) {
+	var out strings.Builder
+	var quote rune
+	for s != "" {
+		r, size := utf8.DecodeRuneInString(s)
+		if quote == 0 && (unicode.IsSpace(r) || syntax.shell && r == ';') {
+			break
+		}
+		s = s[size:]
+		var problem error
+		switch {
+		case quote != 0 && r == quote:
+			quote = 0
+		case quote == 0 && (r == '"' || r == '\''):
+			quote = r
+		case syntax.shell && quote == '\'':
+			out.WriteRune(r)
+		case r == '\\' && s != "":
+			out.WriteByte(s[0])
+			s = s[1:]
+		case syntax.shell && (r == '`' || r == '$' && strings.HasPrefix(s, "(")):
+			_, s, _ = strings.Cut(s, map[rune]string{'`': "`", '$': ")"}[r])
+			problem = errors.New("holds a command, which is never run")
+		case syntax.shell && r == '$':
+			var value string
+			if value, s, problem = expand(s, earlier); out.Len()+len(value) > maxValue {
+				value, problem = "", errors.New("is too long")
+			}
+			out.WriteString(value)
+		default:
+			out.WriteRune(r)
+		}
+		err = cmp.Or(err, problem)
+	}
+	if quote != 0 {
+		err = cmp.Or(err, errors.New("has a quote that is not closed"))
+	}
+	return out.String(), s, err
 }

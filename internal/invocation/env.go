@@ -43,11 +43,3 @@ func (e Env) With(name, value string) Env {
 func (e Env) Without(names ...string) Env {
 	return slices.DeleteFunc(slices.Clone(e), func(entry clientcmdv1.ExecEnvVar) bool { return slices.Contains(names, entry.Name) })
 }
-
-// mayBeKubelogins reports whether e has a variable that is named as kubelogin's are, and is not also ours.
-func (e Env) mayBeKubelogins() bool {
-	return slices.ContainsFunc(e, func(entry clientcmdv1.ExecEnvVar) bool {
-		name := strings.ToUpper(entry.Name)
-		return strings.HasPrefix(name, "AAD_") || strings.HasPrefix(name, "AZURE_") && name != "AZURE_CLIENT_ID"
-	})
-}

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
+
 	"github.com/arclogin/arclogin/internal/input"
 )
 
@@ -54,4 +56,12 @@ func (set *FlagSet) klogLevels(args []string) []string {
 		}
 	}
 	return args
+}
+
+// mayBeKubelogins reports whether e has a variable that is named as kubelogin's are, and is not also ours.
+func (e Env) mayBeKubelogins() bool {
+	return slices.ContainsFunc(e, func(entry clientcmdv1.ExecEnvVar) bool {
+		name := strings.ToUpper(entry.Name)
+		return strings.HasPrefix(name, "AAD_") || strings.HasPrefix(name, "AZURE_") && name != "AZURE_CLIENT_ID"
+	})
 }
