@@ -91,7 +91,7 @@ func (c *console) say(line string)  { c.write("arclogin: " + safetext.Line(line)
 func (c *console) warn(line string) { c.say("warning: " + line) }
 
 func (c *console) fail(a advice.Advice) {
-	c.write("arclogin: " + a.Cause + "\nhint: " + a.Hint)
+	c.write("arclogin: " + a.Cause + advice.HintPrefix + a.Hint)
 }
 
 func (c *console) write(text string) {

@@ -38,6 +38,9 @@ type Advice struct {
 	Cause, Hint string
 }
 
+// HintPrefix parts the two on stderr, where doctor reads them from an arclogin that it has run.
+const HintPrefix = "\nhint: "
+
 const slowHint = "raise --timeout if the uplink is slow (kubelet allows a pull 60s), and check the link and any proxy"
 
 // For explains err to someone on the operating system goos.

@@ -59,7 +59,7 @@ func (r *reviewer) verdict(missing []Command, success, lack, remedy string) Chec
 	case r.failure != nil:
 		return *r.failure
 	case missing != nil:
-		return failed(advice.TokenRefused, r.who.name+" "+lack+" (403)", "as a cluster admin, "+remedy+"; "+grantsTakeTime+":", missing...)
+		return failed(advice.TokenRefused, r.who.name+" "+lack+" (403)", "as a cluster admin, "+remedy+"; "+grantsTakeTime, missing...)
 	}
 	return passed(r.who.name + " " + success)
 }

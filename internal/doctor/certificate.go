@@ -39,7 +39,7 @@ func (d Doctor) checkCertificates(ctx context.Context, c *chain, f clusterFiles)
 func (d Doctor) checkCertificate(ctx context.Context, f clusterFiles) Check {
 	switch {
 	case f.issued == nil && d.join(f) == cluster.Kubeadm && !d.kubelet.hasJoined:
-		return failed(advice.BadInput, "kubeadm has not joined this machine yet", "join it:", command("kubeadm", "join", "--discovery-file", f.token.path, "--node-name", d.kubelet.NodeName()))
+		return failed(advice.BadInput, "kubeadm has not joined this machine yet", "join it", command("kubeadm", "join", "--discovery-file", f.token.path, "--node-name", d.kubelet.NodeName()))
 	case f.issued == nil && d.kubelet.PID == 0:
 		return notNeeded("kubelet has not asked for one yet")
 	case f.issued == nil:
@@ -76,9 +76,9 @@ func (d Doctor) needsNewCertificate(f clusterFiles, why string) Check {
 		}
 	}
 	if f.token != nil && f.token.verdict.Status == OK {
-		return failed(advice.TokenRefused, why, "have kubelet bootstrap again:", append(commands, d.restartCommand())...)
+		return failed(advice.TokenRefused, why, "have kubelet bootstrap again", append(commands, d.restartCommand())...)
 	}
-	return failed(advice.TokenRefused, why+", and kubelet has no working bootstrap kubeconfig", "give it one, adding --server-id if the cluster is not AKS:",
+	return failed(advice.TokenRefused, why+", and kubelet has no working bootstrap kubeconfig", "give it one, adding --server-id if the cluster is not AKS",
 		slices.Concat(d.setupCommand(f), commands, []Command{d.restartCommand()})...)
 }
 
@@ -87,7 +87,7 @@ func (d Doctor) checkRenewal(ctx context.Context, f clusterFiles) Check {
 		return notNeeded("this is not a node's certificate")
 	}
 	if d.Node && !d.kubelet.config.RotateCertificates {
-		return warned("rotateCertificates is off, so the node leaves the cluster when its certificate expires", "turn it on in kubelet's config, or:", d.setupCommand(f, "--restart")...)
+		return warned("rotateCertificates is off, so the node leaves the cluster when its certificate expires", "turn it on in kubelet's config, or with setup", d.setupCommand(f, "--restart")...)
 	}
 	r := &reviewer{api: f.issued.api}
 	missing := r.missing(ctx, cluster.Access{Join: cluster.Bootstrap}, true)
@@ -95,7 +95,7 @@ func (d Doctor) checkRenewal(ctx context.Context, f clusterFiles) Check {
 	case r.failure != nil:
 		return *r.failure
 	case missing != nil:
-		return warned("nodes have no right to renew their certificates, so the request will stay pending", "as a cluster admin, allow it:", missing...)
+		return warned("nodes have no right to renew their certificates, so the request will stay pending", "as a cluster admin, allow it", missing...)
 	}
 	return passed("the node may renew its certificate")
 }
@@ -104,7 +104,7 @@ func (d Doctor) checkBootstrap(f clusterFiles) Check {
 	const consequence = ", so a node that is off until its certificate expires cannot get another"
 	switch {
 	case f.token == nil:
-		return warned("kubelet has no bootstrap kubeconfig"+consequence, "give it one, adding --server-id if the cluster is not AKS:", d.setupCommand(f, "--restart")...)
+		return warned("kubelet has no bootstrap kubeconfig"+consequence, "give it one, adding --server-id if the cluster is not AKS", d.setupCommand(f, "--restart")...)
 	case f.token.config != nil && !f.token.hasStanza():
 		return notNeeded(f.token.path + " has a credential of its own, which is not checked")
 	case f.token.verdict.Status == Fail:

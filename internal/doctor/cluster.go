@@ -51,7 +51,7 @@ func (d Doctor) checkCluster(ctx context.Context, c *chain, afterToken chain, f 
 		case f.token.otherCredentials == nil:
 			return f.token.verdict
 		case f.token.path == d.kubelet.File(node.BootstrapFlag):
-			return failed(advice.BadInput, "kubelet has no certificate yet, and "+f.token.path+" does not run arclogin", "if its token is good, wait; or use this machine's identity:", f.token.verdict.Commands...)
+			return failed(advice.BadInput, "kubelet has no certificate yet, and "+f.token.path+" does not run arclogin", "if its token is good, wait; or use this machine's identity", f.token.verdict.Commands...)
 		}
 		return warned(f.token.path+" has a "+f.token.otherCredentials[0]+" of its own, so joining was not checked", "")
 	})
@@ -129,7 +129,7 @@ func (d Doctor) checkNode(ctx context.Context, f clusterFiles) Check {
 		}
 		if commands != nil {
 			return warned("the label "+node.UnmanagedLabel+" is missing from the node or from kubelet's flags; without it, AKS deletes a node that is NotReady",
-				"add it, with kubectl as a cluster admin:", commands...)
+				"add it, with kubectl as a cluster admin", commands...)
 		}
 	}
 	why := "it has no status yet"

@@ -62,7 +62,7 @@ func (k *kubeconfig) load(d Doctor) Check {
 
 	name, exec, issued := safetext.Line(k.path), k.config.User.Exec, k.isIssued()
 	convert := func(problem, remedy string, flags ...string) Check {
-		return failed(advice.BadInput, name+" "+problem, remedy+":", command(append([]string{"arclogin", "kubeconfig", "--from=" + k.path, "--out=" + k.path}, flags...)...))
+		return failed(advice.BadInput, name+" "+problem, remedy, command(append([]string{"arclogin", "kubeconfig", "--from=" + k.path, "--out=" + k.path}, flags...)...))
 	}
 	if !issued {
 		// Only our copy of the file is changed.

@@ -43,7 +43,7 @@ func (d *Doctor) findKubelet() Check {
 	case err != nil:
 		return explained(err)
 	case installed.Program == "" && installed.Unit != "":
-		return failed(advice.BadInput, "kubelet is not running, and its flags cannot be told from its unit", "start it:", command("systemctl", "restart", installed.Unit))
+		return failed(advice.BadInput, "kubelet is not running, and its flags cannot be told from its unit", "start it", command("systemctl", "restart", installed.Unit))
 	case installed.Program == "":
 		return failed(advice.BadInput, "no kubelet is running here or in systemd-nspawn, and there is no kubelet.service, k3s or RKE2",
 			"install kubelet; if it is in another kind of container, run doctor in there")
@@ -76,15 +76,10 @@ func (d Doctor) openKubeletsFiles() (f clusterFiles) {
 
 // join returns the way that the files are meant for.
 func (d Doctor) join(f clusterFiles) cluster.Join {
-	switch {
-	case f.token != nil && f.token.path != d.kubelet.File(node.BootstrapFlag) && f.token.hasStanza() && f.token.config.User.Impersonate != "":
-		return cluster.Impersonate
-	case f.token != nil && f.token.path != d.kubelet.File(node.BootstrapFlag):
-		return cluster.Direct
-	case d.kubelet.JoinsByKubeadm():
-		return cluster.Kubeadm
+	if f.token == nil {
+		return d.kubelet.Join("", false)
 	}
-	return cluster.Bootstrap
+	return d.kubelet.Join(f.token.path, f.token.hasStanza() && f.token.config.User.Impersonate != "")
 }
 
 // setupCommand returns the run of setup that keeps this node's cluster, if setup would also keep its identity.
@@ -115,9 +110,9 @@ func (d Doctor) checkFiles(f clusterFiles) Check {
 	case absent && d.join(f) == cluster.Kubeadm && !k.hasJoined:
 		return passed("kubeadm join will write the rest")
 	case absent && d.join(f) == cluster.Kubeadm:
-		return failed(advice.BadInput, "kubelet's config is missing: "+k.errConfig.Error(), "have kubeadm write it again:", command("kubeadm", "upgrade", "node", "phase", "kubelet-config"), d.restartCommand())
+		return failed(advice.BadInput, "kubelet's config is missing: "+k.errConfig.Error(), "have kubeadm write it again", command("kubeadm", "upgrade", "node", "phase", "kubelet-config"), d.restartCommand())
 	case absent:
-		return failed(advice.BadInput, "kubelet's config is missing: "+k.errConfig.Error(), "restore it, or have setup write one:", d.setupCommand(f, "--restart")...)
+		return failed(advice.BadInput, "kubelet's config is missing: "+k.errConfig.Error(), "restore it, or have setup write one", d.setupCommand(f, "--restart")...)
 	case k.errConfig != nil:
 		return explained(k.errConfig)
 	}
@@ -149,7 +144,7 @@ func (d Doctor) checkJoin(f clusterFiles) Check {
 	if name, isNode := strings.CutPrefix(f.token.config.User.Impersonate, cluster.NodePrefix); isNode && name != k.NodeName() {
 		flags = append(flags, "--node-name="+name)
 	}
-	return failed(advice.BadInput, f.token.path+" is for --join "+string(join)+", but kubelet "+problem, "make them fit:", d.setupCommand(f, flags...)...)
+	return failed(advice.BadInput, f.token.path+" is for --join "+string(join)+", but kubelet "+problem, "make them fit", d.setupCommand(f, flags...)...)
 }
 
 func (d Doctor) checkRunning(ctx context.Context) Check {
@@ -177,13 +172,13 @@ func (d Doctor) checkRunning(ctx context.Context) Check {
 	case !up && (strings.HasPrefix(subState, "start") || subState == "running"):
 		return failed(advice.BadInput, "kubelet is still being started", "wait; 'systemctl status "+k.Unit+"' shows for what")
 	case !up:
-		return failed(advice.BadInput, "kubelet is stopped", "start it:", d.restartCommand())
+		return failed(advice.BadInput, "kubelet is stopped", "start it", d.restartCommand())
 	case d.Machine.HasOldCommandLine(k.installed):
-		return warned("kubelet's unit has a new command line, and setup's drop-in still gives it the old one", "renew the drop-in:", command("arclogin", "setup", "--no-acr", "--restart"))
+		return warned("kubelet's unit has a new command line, and setup's drop-in still gives it the old one", "renew the drop-in", command("arclogin", "setup", "--no-acr", "--restart"))
 	case k.IsStale(k.installed):
-		return warned("kubelet's flags or config have changed since it started, and it still runs with the old ones", "restart it:", command("systemctl", "daemon-reload"), d.restartCommand())
+		return warned("kubelet's flags or config have changed since it started, and it still runs with the old ones", "restart it", command("systemctl", "daemon-reload"), d.restartCommand())
 	case state.Get("UnitFileState") == "disabled":
-		return warned("kubelet is running, but will not start at the next boot", "enable it:", command("systemctl", "enable", k.Unit))
+		return warned("kubelet is running, but will not start at the next boot", "enable it", command("systemctl", "enable", k.Unit))
 	}
 	return passed("kubelet is running")
 }

@@ -105,7 +105,7 @@ func (p plugin) run(ctx context.Context, stdin []byte, limit time.Duration, how 
 	if err == nil {
 		return []byte(stdout.text.String()), nil
 	}
-	said, hint, _ := strings.Cut(stderr.text.String(), "\nhint: ")
+	said, hint, _ := strings.Cut(stderr.text.String(), advice.HintPrefix)
 	said = safetext.Excerpt(said, p.secrets()...)
 	if ctx.Err() != nil {
 		return nil, new(failed(advice.Unreachable, "gave no credential in time: "+said, "kubelet would wait too: check what its source is waiting for"))

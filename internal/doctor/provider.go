@@ -60,12 +60,12 @@ func (d Doctor) lacksProvider() Check {
 	k := d.kubelet
 	switch {
 	case k.PID != 0 && k.installed.Flag(node.ProviderConfigFlag) != "" && k.installed.Flag(node.ProviderDirFlag) != "" && (!k.Embedded || exists(k.installed.Flag(node.ProviderConfigFlag))):
-		return failed(advice.BadInput, "kubelet was started before it had the provider's flags"+consequence, "restart it:", command("systemctl", "daemon-reload"), d.restartCommand())
+		return failed(advice.BadInput, "kubelet was started before it had the provider's flags"+consequence, "restart it", command("systemctl", "daemon-reload"), d.restartCommand())
 	case exists(node.DefaultProviderConfig) && !k.Embedded:
 		return failed(advice.BadInput, node.DefaultProviderConfig+" is there, but the two --image-credential-provider flags never reach kubelet"+consequence,
-			"have setup add them:", setupPulls)
+			"have setup add them", setupPulls)
 	case d.ImageConfig+d.ImageBinDir != "" || d.Registry != "":
-		return failed(advice.BadInput, "kubelet has no credential provider"+consequence, "set one up:", setupPulls)
+		return failed(advice.BadInput, "kubelet has no credential provider"+consequence, "set one up", setupPulls)
 	}
 	return notNeeded("kubelet has no credential provider; 'arclogin setup' adds one")
 }
@@ -94,7 +94,7 @@ func (p *pullChecks) load(ctx context.Context, d Doctor) Check {
 			rewrite = setupPulls
 		}
 		if _, ok := errors.AsType[node.ConfigError](err); ok || d.Node && !exists(filepath.Join(d.ImageBinDir, "arclogin")) && mentionsArclogin(d.ImageConfig) {
-			check.Remedy, check.Commands = check.Remedy+":", []Command{rewrite}
+			check.Commands = []Command{rewrite}
 		}
 		return check
 	}

@@ -48,7 +48,7 @@ func (d Doctor) checkRegistry(ctx context.Context, c *chain) {
 		check := explained(err)
 		if failure, ok := errors.AsType[*acr.Error](err); ok && failure.Reason == acr.NoRole && failure.LayerHost == "" {
 			check.Remedy = "the identity probably lacks a role that covers the repository. The first command shows the registry's mode: " +
-				"for AbacRepositoryPermissions run the second, and otherwise the third; " + grantsTakeTime + ":"
+				"for AbacRepositoryPermissions run the second, and otherwise the third; " + grantsTakeTime
 			check.Commands = pullRoleCommands(objectID, server)
 		}
 		return check

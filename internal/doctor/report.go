@@ -135,8 +135,8 @@ func (c *chain) check(name string, run func() Check) {
 	if result.Status == Fail {
 		c.brokenAt = name
 	}
-	if len(result.Commands) == 0 {
-		result.Remedy = strings.TrimSuffix(strings.TrimSuffix(result.Remedy, ":"), ", or")
+	if len(result.Commands) > 0 {
+		result.Remedy += ":"
 	}
 	result.Name, result.Detail, result.Remedy = name, safetext.Lines(result.Detail), safetext.Lines(result.Remedy)
 	*c.report = append(*c.report, result)

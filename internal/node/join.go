@@ -13,24 +13,28 @@ import (
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
+// Join returns the way that k joins, if the kubeconfig with its token is at path. That is "" if it has none.
+func (k Kubelet) Join(path string, impersonates bool) cluster.Join {
+	switch forEveryRequest := path != "" && path != k.File(BootstrapFlag); {
+	case forEveryRequest && impersonates:
+		return cluster.Impersonate
+	case forEveryRequest:
+		return cluster.Direct
+	case k.Flag(BootstrapFlag) == at.kubeconfig: // where setup writes it for kubeadm
+		return cluster.Kubeadm
+	}
+	return cluster.Bootstrap
+}
+
 // earlierJoin returns the way that kubelet joins now, and its stanza if that runs arclogin.
 func (s *Setup) earlierJoin(now Kubelet) (cluster.Join, *clientcmdv1.ExecConfig) {
-	join := cluster.Bootstrap
-	if now.JoinsByKubeadm() {
-		join = cluster.Kubeadm
-	}
-	for i, path := range []string{now.File(BootstrapFlag), now.File(KubeconfigFlag)} {
+	for _, path := range []string{now.File(BootstrapFlag), now.File(KubeconfigFlag)} {
 		data, _ := input.ReadLargeRegular(s.Root + path)
 		if config, err := credential.ParseKubeconfig(path, data, ""); err == nil && isOurs(config.User.Exec) {
-			if i > 0 && config.User.Impersonate != "" {
-				join = cluster.Impersonate
-			} else if i > 0 {
-				join = cluster.Direct
-			}
-			return join, config.User.Exec
+			return now.Join(path, config.User.Impersonate != ""), config.User.Exec
 		}
 	}
-	return join, nil
+	return now.Join("", false), nil
 }
 
 func (s *Setup) planJoin(ctx context.Context, p *Plan, k, now Kubelet) (flags []string, err error) {

@@ -109,9 +109,6 @@ func (k Kubelet) IsStale(next Kubelet) bool {
 	})
 }
 
-// JoinsByKubeadm reports whether k has the bootstrap kubeconfig that setup writes for kubeadm.
-func (k Kubelet) JoinsByKubeadm() bool { return k.Flag(BootstrapFlag) == at.kubeconfig }
-
 // HasLabel reports whether kubelet registers with the label. Repeated --node-labels add up.
 func (k Kubelet) HasLabel(label string) bool {
 	key, _, _ := strings.Cut(label, "=")
