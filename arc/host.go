@@ -4,7 +4,6 @@ package arc
 
 import (
 	"encoding/json"
-	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -22,7 +21,7 @@ type Host struct {
 	KeyDir string
 
 	places   []place
-	assetTag func() (string, error)
+	assetTag func() string
 }
 
 // NewHost describes this machine, with getenv as the process environment.
@@ -43,9 +42,9 @@ func NewLinuxHost(root string, getenv func(string) string) Host {
 		Config: at("var/opt/azcmagent/agentconfig.json"),
 		KeyDir: at("var/opt/azcmagent/tokens"),
 		places: append(places, settingsFile(at("opt/azcmagent/datafiles/azcmagent.conf"), parseSystemd)),
-		assetTag: func() (string, error) {
-			tag, err := input.ReadRegularFile(at("sys/class/dmi/id/chassis_asset_tag"))
-			return string(tag), err
+		assetTag: func() string {
+			tag, _ := input.ReadRegular(at("sys/class/dmi/id/chassis_asset_tag"), input.MaxSize)
+			return string(tag)
 		},
 	}
 }
@@ -55,11 +54,7 @@ func (h Host) AssetTag() string {
 	if h.assetTag == nil {
 		return ""
 	}
-	tag, err := h.assetTag()
-	if err != nil {
-		return ""
-	}
-	return strings.TrimSpace(tag)
+	return strings.TrimSpace(h.assetTag())
 }
 
 // NeverEnrolled reports whether the agent's config shows that "azcmagent connect" has not run.
@@ -86,36 +81,28 @@ func (h Host) NeverEnrolled() bool {
 // place is somewhere that variables are published.
 type place struct {
 	name string
-	read func() (variables, error)
+	read func() (input.Variables, error)
 }
 
 func environment(name string, getenv func(string) string) place {
 	getenv = input.WithoutOverrides(getenv)
-	return place{name, func() (variables, error) {
-		found := variables{}
+	return place{name, func() (input.Variables, error) {
+		found := input.Variables{}
 		for _, key := range []string{identityEndpoint, imdsEndpoint, apiVersion, identityHeader, msiEndpoint} {
-			found[key] = variable{name: key, value: strings.TrimSpace(getenv(key)), where: name}
+			found[key] = input.Variable{Value: strings.TrimSpace(getenv(key))}
 		}
 		return found, nil
 	}}
 }
 
 func settingsFile(path string, parse func(text string) input.Variables) place {
-	return place{path, func() (variables, error) {
+	return place{path, func() (input.Variables, error) {
 		text, err := input.ReadText(path)
 		if err != nil {
 			return nil, err
 		}
-		return inFile(path, parse(text)), nil
+		return parse(text), nil
 	}}
-}
-
-func inFile(path string, assignments input.Variables) variables {
-	found := variables{}
-	for name, v := range assignments {
-		found[name] = variable{name, v.Value, fmt.Sprintf("%s:%d", path, v.Line), v.Err}
-	}
-	return found
 }
 
 func parseShell(text string) input.Variables {

@@ -1,7 +1,6 @@
 package arc
 
 import (
-	"errors"
 	"path/filepath"
 	"strings"
 	"unsafe"
@@ -58,23 +57,23 @@ func machineVariable(name string) string {
 	return value
 }
 
-func firmwareAssetTag() (string, error) {
+func firmwareAssetTag() string {
 	const (
 		rawSMBIOS  = 'R'<<24 | 'S'<<16 | 'M'<<8 | 'B'
 		headerSize = 8 // version and length, which Windows puts before the table
 	)
 	getTable := windows.NewLazySystemDLL("kernel32.dll").NewProc("GetSystemFirmwareTable")
-	if err := getTable.Find(); err != nil {
-		return "", err
+	if getTable.Find() != nil {
+		return ""
 	}
 	size, _, _ := getTable.Call(rawSMBIOS, 0, 0, 0)
 	if size <= headerSize {
-		return "", errors.New("no SMBIOS table")
+		return ""
 	}
 	table := make([]byte, size)
 	written, _, _ := getTable.Call(rawSMBIOS, 0, uintptr(unsafe.Pointer(&table[0])), size)
 	if written <= headerSize || written > size {
-		return "", errors.New("the SMBIOS table cannot be read")
+		return ""
 	}
-	return chassisAssetTag(table[headerSize:written]), nil
+	return chassisAssetTag(table[headerSize:written])
 }

@@ -1,6 +1,7 @@
 package arc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -65,14 +66,20 @@ func (h Host) Settings() (Settings, error) {
 }
 
 // take adds what one place holds to s.
-func (s *Settings) take(place string, found variables) error {
+func (s *Settings) take(place string, found input.Variables) error {
 	// An empty value counts as none.
-	maps.DeleteFunc(found, func(_ string, v variable) bool { return v.value == "" && v.err == nil })
-	if v, ok := found[msiEndpoint]; ok {
-		s.Ignored = append(s.Ignored, v.String()+" belongs to another kind of host")
+	maps.DeleteFunc(found, func(_ string, v input.Variable) bool { return v.Value == "" && v.Err == nil })
+	describe := func(name string) string {
+		if line := found[name].Line; line > 0 {
+			return fmt.Sprintf("%s in %s:%d", name, place, line)
+		}
+		return name + " in " + place
 	}
-	if v, ok := found[identityEndpoint]; ok && found[identityHeader].value != "" {
-		s.Ignored = append(s.Ignored, v.String()+" comes with "+identityHeader+", so it belongs to another kind of host")
+	if _, ok := found[msiEndpoint]; ok {
+		s.Ignored = append(s.Ignored, describe(msiEndpoint)+" belongs to another kind of host")
+	}
+	if _, ok := found[identityEndpoint]; ok && found[identityHeader].Value != "" {
+		s.Ignored = append(s.Ignored, describe(identityEndpoint)+" comes with "+identityHeader+", so it belongs to another kind of host")
 		delete(found, identityEndpoint)
 	}
 
@@ -84,26 +91,26 @@ func (s *Settings) take(place string, found variables) error {
 			continue
 		}
 		held = []string{"has the endpoint"}
-		endpoint, err := v.endpoint()
-		switch {
+		endpoint, err := ParseEndpoint(v.Value)
+		switch err := cmp.Or(v.Err, err); {
 		case err != nil && !decided:
-			return input.Errorf("%s %w", v, err).WithFix("remove it, or set it as the agent does: " + identityEndpoint + "=" + DefaultEndpoint)
+			return input.Errorf("%s %w", describe(name), err).WithFix("remove it, or set it as the agent does: " + identityEndpoint + "=" + DefaultEndpoint)
 		case s.Endpoint == "":
-			s.Endpoint, s.Origin = endpoint, v.String()
-		case endpoint != s.Endpoint:
-			s.Ignored = append(s.Ignored, v.String()+" is overridden by "+s.Origin)
+			s.Endpoint, s.Origin = endpoint.String(), describe(name)
+		case err != nil || endpoint.String() != s.Endpoint:
+			s.Ignored = append(s.Ignored, describe(name)+" is overridden by "+s.Origin)
 		}
 	}
 
 	if v, ok := found[apiVersion]; ok {
 		held = append(held, "has the API version")
-		if s.APIVersion == "" {
-			if err := v.checkAPIVersion(); err != nil {
-				return input.Errorf("%s %w", v, err).WithFix("remove it, or set it to a version such as 2020-06-01")
-			}
-			s.APIVersion = v.value
-		} else if v.value != s.APIVersion {
-			s.Ignored = append(s.Ignored, v.String()+" is overridden by an earlier one")
+		switch _, errDate := time.Parse(time.DateOnly, strings.TrimSuffix(v.Value, "-preview")); {
+		case s.APIVersion == "" && cmp.Or(v.Err, errDate) != nil:
+			return input.Errorf("%s %w", describe(apiVersion), cmp.Or(v.Err, errors.New("is not an API version"))).WithFix("remove it, or set it to a version such as 2020-06-01")
+		case s.APIVersion == "":
+			s.APIVersion = v.Value
+		case v.Value != s.APIVersion:
+			s.Ignored = append(s.Ignored, describe(apiVersion)+" is overridden by an earlier one")
 		}
 	}
 
@@ -112,25 +119,6 @@ func (s *Settings) take(place string, found variables) error {
 	}
 	s.Looked = append(s.Looked, place+": "+strings.Join(held, ", "))
 	return nil
-}
-
-// variable is one assignment. If its value could not be worked out, err says why.
-type variable struct {
-	name, value, where string
-	err                error
-}
-
-func (v variable) String() string { return v.name + " in " + v.where }
-
-func (v variable) endpoint() (string, error) {
-	if v.err != nil {
-		return "", v.err
-	}
-	endpoint, err := ParseEndpoint(v.value)
-	if err != nil {
-		return "", err
-	}
-	return endpoint.String(), nil
 }
 
 // ParseEndpoint checks that value is an HTTP URL on loopback, and returns it with the
@@ -156,16 +144,3 @@ func ParseEndpoint(value string) (*url.URL, error) {
 	endpoint.RawPath = ""
 	return endpoint, nil
 }
-
-func (v variable) checkAPIVersion() error {
-	if v.err != nil {
-		return v.err
-	}
-	if _, err := time.Parse(time.DateOnly, strings.TrimSuffix(v.value, "-preview")); err != nil {
-		return errors.New("is not an API version")
-	}
-	return nil
-}
-
-// variables holds the assignments in force, by name.
-type variables map[string]variable

@@ -140,7 +140,7 @@ func FuzzSettings(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		text, _ := input.Text("file", data)
-		for _, found := range []variables{inFile("file", parseShell(text)), inFile("file", parseSystemd(text))} {
+		for _, found := range []input.Variables{parseShell(text), parseSystemd(text)} {
 			var s Settings
 			if s.take("file", found) != nil || s.Endpoint == "" {
 				continue

@@ -127,8 +127,7 @@ func (d *discovery) applyRules(ctx context.Context, agent string) (kind Kind, ev
 
 // isBoth finds a machine with two identities, whose roles are easily given to the wrong one.
 func (d *discovery) isBoth(ctx context.Context) bool {
-	_, err := os.Stat(d.Host.Config)
-	return err == nil && d.Host.AssetTag() == azureAssetTag && !d.neverEnrolled(ctx)
+	return input.Exists(d.Host.Config) && d.Host.AssetTag() == azureAssetTag && !d.neverEnrolled(ctx)
 }
 
 // note records what a look at place found, and passes the result on.

@@ -97,7 +97,7 @@ func (s Source) refusal(reply *wire.Reply, keyed bool) error {
 }
 
 func (c Client) canReadConfig() bool {
-	_, err := input.ReadRegularFile(c.Host.Config)
+	_, err := input.ReadRegular(c.Host.Config, input.MaxSize)
 	return err == nil
 }
 

@@ -121,10 +121,8 @@ func (g *guard) vetChallenge(ctx context.Context, reply *wire.Reply) error {
 	case err != nil:
 		unreadable := g.source.errorf(KeyUnreadable, "answered, but its challenge key cannot be read: %w", err)
 		// The directory is there and the key is not: the agent may have just restarted.
-		if errors.Is(err, os.ErrNotExist) {
-			if _, err := os.Stat(g.client.Host.KeyDir); err == nil {
-				return &wire.Transient{Err: unreadable, MaxTries: maxRefusalRetries}
-			}
+		if errors.Is(err, os.ErrNotExist) && input.Exists(g.client.Host.KeyDir) {
+			return &wire.Transient{Err: unreadable, MaxTries: maxRefusalRetries}
 		}
 		return unreadable
 	}

@@ -23,22 +23,13 @@ func acrCommand() command {
 			pull.AddFlags(set)
 			return func(ctx context.Context, sys system) error {
 				pull.AzureJSON = set.Arg(0)
-				return answerKubelet(ctx, sys, pull)
+				return answer(ctx, sys, pull, answerKubelet)
 			}
 		},
 	}
 }
 
-func answerKubelet(ctx context.Context, sys system, pull *invocation.Pull) error {
-	if err := sys.warnAbout(pull.Resolve(sys.env.Get)); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, pull.Timeout.Value)
-	defer cancel()
-	provider, data, err := startLogin(ctx, sys, pull)
-	if err != nil {
-		return err
-	}
+func answerKubelet(ctx context.Context, sys system, provider acr.Provider, data []byte) error {
 	request, err := credential.ParseImageRequest(data)
 	if err != nil {
 		return err
@@ -54,13 +45,22 @@ func answerKubelet(ctx context.Context, sys system, pull *invocation.Pull) error
 	return sys.print(string(document))
 }
 
-// startLogin returns the provider, and the request on stdin.
-func startLogin(ctx context.Context, sys system, pull *invocation.Pull) (provider acr.Provider, request []byte, err error) {
-	if provider, err = pull.Provider(ctx, sys.env.Get); err != nil {
-		return provider, nil, err
+// answer readies the provider, and hands it to respond with the request on stdin.
+func answer(ctx context.Context, sys system, pull *invocation.Pull, respond func(context.Context, system, acr.Provider, []byte) error) error {
+	if err := sys.warnAbout(pull.Resolve(sys.env.Get)); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, pull.Timeout.Value)
+	defer cancel()
+	provider, err := pull.Provider(ctx, sys.env.Get)
+	if err != nil {
+		return err
 	}
 	runtime.GOMAXPROCS(2) // or loading the trust store would hold up the requests for the token
 	provider.Identity, provider.Network = sys.identityClient(pull.Identity), acr.NewNetwork(sys.dial, sys.env.Get, sys.log(pull.Verbose.Value))
-	request, err = input.ReadStdin(ctx, sys.stdin)
-	return provider, request, err
+	request, err := input.ReadStdin(ctx, sys.stdin)
+	if err != nil {
+		return err
+	}
+	return respond(ctx, sys, provider, request)
 }

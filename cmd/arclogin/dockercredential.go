@@ -5,6 +5,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
@@ -26,7 +27,7 @@ func dockerCredentialCommand() command {
 			return func(ctx context.Context, sys system) error {
 				switch set.Arg(0) {
 				case "get":
-					return answerDocker(ctx, sys, pull)
+					return answer(ctx, sys, pull, answerDocker)
 				case "list":
 					return sys.print("{}\n")
 				case "erase":
@@ -43,16 +44,7 @@ func dockerCredentialCommand() command {
 	}
 }
 
-func answerDocker(ctx context.Context, sys system, pull *invocation.Pull) error {
-	if err := sys.warnAbout(pull.Resolve(sys.env.Get)); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, pull.Timeout.Value)
-	defer cancel()
-	provider, data, err := startLogin(ctx, sys, pull)
-	if err != nil {
-		return err
-	}
+func answerDocker(ctx context.Context, sys system, provider acr.Provider, data []byte) error {
 	serverURL := strings.TrimSpace(string(data))
 	if serverURL == "" {
 		return input.Errorf("stdin names no registry").WithFix("send one, such as myregistry.azurecr.io")

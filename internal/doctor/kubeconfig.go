@@ -49,7 +49,7 @@ func (d Doctor) open(path string) *kubeconfig {
 
 func (k *kubeconfig) load(d Doctor) Check {
 	// Ours reads it first: within limits, and with errors that give a line.
-	data, err := input.ReadLargeRegular(k.path)
+	data, err := input.ReadRegular(k.path, input.MaxLargeSize)
 	if err == nil {
 		k.config, err = credential.ParseKubeconfig(k.path, data, "")
 	}

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/cluster"
+	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/node"
 	"github.com/arclogin/arclogin/internal/safetext"
@@ -54,21 +54,16 @@ func (d *Doctor) findKubelet() Check {
 	return passed(k.Program + ", from " + found)
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
 // openKubeletsFiles opens those that kubelet would use.
 func (d Doctor) openKubeletsFiles() (f clusterFiles) {
-	if path := d.kubelet.File(node.KubeconfigFlag); exists(path) {
+	if path := d.kubelet.File(node.KubeconfigFlag); input.Exists(path) {
 		d.kubelet.hasJoined = true
 		// With rotation on, kubelet writes this file before it has the certificate.
-		if k := d.open(path); !k.isIssued() || k.config.User.ClientCertificate == "" || exists(k.config.User.ClientCertificate) {
+		if k := d.open(path); !k.isIssued() || k.config.User.ClientCertificate == "" || input.Exists(k.config.User.ClientCertificate) {
 			f.add(k)
 		}
 	}
-	if path := d.kubelet.File(node.BootstrapFlag); exists(path) {
+	if path := d.kubelet.File(node.BootstrapFlag); input.Exists(path) {
 		f.token = d.open(path)
 	}
 	return f
@@ -117,7 +112,7 @@ func (d Doctor) checkFiles(f clusterFiles) Check {
 		return explained(k.errConfig)
 	}
 	for _, path := range k.NamedFiles(k.config) {
-		if !exists(path) {
+		if !input.Exists(path) {
 			return failed(advice.BadInput, "kubelet's flags or config name "+path+", which is not there", "restore it, or stop naming it; if setup wrote it, run setup again")
 		}
 	}

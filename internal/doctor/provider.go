@@ -39,7 +39,7 @@ func (d Doctor) openProvider(ctx context.Context) *pullChecks {
 	p := &pullChecks{asProvider: d}
 	server, repository, _ := d.registryTarget()
 	switch p.image = strings.TrimSuffix(server+"/"+repository, "/"); {
-	case d.Node && (d.ImageConfig == "" || d.ImageBinDir == "" || d.kubelet.Embedded && !exists(d.ImageConfig)):
+	case d.Node && (d.ImageConfig == "" || d.ImageBinDir == "" || d.kubelet.Embedded && !input.Exists(d.ImageConfig)):
 		p.config = d.lacksProvider()
 	case d.ImageConfig != "":
 		p.config = p.load(ctx, d)
@@ -59,9 +59,9 @@ func (d Doctor) lacksProvider() Check {
 	const consequence = ", so private pulls get 401"
 	k := d.kubelet
 	switch {
-	case k.PID != 0 && k.installed.Flag(node.ProviderConfigFlag) != "" && k.installed.Flag(node.ProviderDirFlag) != "" && (!k.Embedded || exists(k.installed.Flag(node.ProviderConfigFlag))):
+	case k.PID != 0 && k.installed.Flag(node.ProviderConfigFlag) != "" && k.installed.Flag(node.ProviderDirFlag) != "" && (!k.Embedded || input.Exists(k.installed.Flag(node.ProviderConfigFlag))):
 		return failed(advice.BadInput, "kubelet was started before it had the provider's flags"+consequence, "restart it", command("systemctl", "daemon-reload"), d.restartCommand())
-	case exists(node.DefaultProviderConfig) && !k.Embedded:
+	case input.Exists(node.DefaultProviderConfig) && !k.Embedded:
 		return failed(advice.BadInput, node.DefaultProviderConfig+" is there, but the two --image-credential-provider flags never reach kubelet"+consequence,
 			"have setup add them", setupPulls)
 	case d.ImageConfig+d.ImageBinDir != "" || d.Registry != "":
@@ -93,7 +93,7 @@ func (p *pullChecks) load(ctx context.Context, d Doctor) Check {
 		if d.Node {
 			rewrite = setupPulls
 		}
-		if _, ok := errors.AsType[node.ConfigError](err); ok || d.Node && !exists(filepath.Join(d.ImageBinDir, "arclogin")) && mentionsArclogin(d.ImageConfig) {
+		if _, ok := errors.AsType[node.ConfigError](err); ok || d.Node && !input.Exists(filepath.Join(d.ImageBinDir, "arclogin")) && mentionsArclogin(d.ImageConfig) {
 			check.Commands = []Command{rewrite}
 		}
 		return check

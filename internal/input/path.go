@@ -16,6 +16,12 @@ func Program(path string) string {
 	return strings.TrimSuffix(strings.ToLower(path[strings.LastIndexAny(path, `/\`)+1:]), ".exe")
 }
 
+// Exists reports whether path leads to anything.
+func Exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
 // SameFile reports whether both paths lead to one file.
 func SameFile(a, b string) bool {
 	first, errFirst := os.Stat(a)

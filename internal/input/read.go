@@ -63,12 +63,9 @@ func Await[T any](ctx context.Context, name string, read func() (T, error)) (T, 
 }
 
 // ReadFile reads a file that the user named. It may be a pipe.
-func ReadFile(ctx context.Context, path string) ([]byte, error) {
-	return Await(ctx, path, func() ([]byte, error) { return readFile(path, MaxSize) })
+func ReadFile(ctx context.Context, path string, limit int) ([]byte, error) {
+	return Await(ctx, path, func() ([]byte, error) { return readFile(path, limit) })
 }
-
-// ReadLarge reads a kubeconfig.
-func ReadLarge(path string) ([]byte, error) { return readFile(path, MaxLargeSize) }
 
 func readFile(path string, limit int) ([]byte, error) {
 	file, err := os.Open(path)
@@ -79,14 +76,9 @@ func readFile(path string, limit int) ([]byte, error) {
 	return readAll(path, file, limit)
 }
 
-// ReadRegularFile reads a file that we went looking for, where a pipe would hang the run.
+// ReadRegular reads a file that we went looking for, where a pipe would hang the run.
 // A link to the null device, systemd's way to mask a file, reads as empty.
-func ReadRegularFile(path string) ([]byte, error) { return readRegular(path, MaxSize) }
-
-// ReadLargeRegular is ReadRegularFile for a kubeconfig.
-func ReadLargeRegular(path string) ([]byte, error) { return readRegular(path, MaxLargeSize) }
-
-func readRegular(path string, limit int) ([]byte, error) {
+func ReadRegular(path string, limit int) ([]byte, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, unreadable(path, err)
@@ -123,7 +115,7 @@ func Text(name string, data []byte) (string, error) {
 
 // ReadText reads a text file that we went looking for.
 func ReadText(path string) (string, error) {
-	data, err := ReadRegularFile(path)
+	data, err := ReadRegular(path, MaxSize)
 	if err != nil {
 		return "", err
 	}

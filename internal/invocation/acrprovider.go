@@ -85,7 +85,7 @@ func (p *Pull) applyAzureJSON(ctx context.Context, getenv func(string) string, p
 }
 
 func readRegular(ctx context.Context, path string) ([]byte, error) {
-	return input.Await(ctx, path, func() ([]byte, error) { return input.ReadRegularFile(path) })
+	return input.Await(ctx, path, func() ([]byte, error) { return input.ReadRegular(path, input.MaxSize) })
 }
 
 // azureConfig is what we use of the cloud provider's azure.json.

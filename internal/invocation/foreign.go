@@ -28,14 +28,6 @@ func Command(program string, args []string) (name string, rest []string) {
 	return "", args
 }
 
-// AddForeign declares the other tool's flags, hidden, if it has not yet.
-func (set *FlagSet) AddForeign() {
-	if set.foreign != nil {
-		set.foreign()
-	}
-	set.foreign = nil
-}
-
 // klogLevels turns the levels that other tools take (-v 4, -v4, -v=4, --v 4, --v=4) into our switch.
 // The number of arguments stays the same.
 func (set *FlagSet) klogLevels(args []string) []string {

@@ -177,7 +177,7 @@ func (t *Token) application(ctx context.Context) (app identity.Application, err 
 		app.Assertion, err = readAssertion(ctx, l.TokenFile.Value)
 	case l.usesCertificate():
 		app.CertificatePassword = l.CertificatePassword.Value
-		app.Certificate, err = input.ReadFile(ctx, l.Certificate.Value)
+		app.Certificate, err = input.ReadFile(ctx, l.Certificate.Value, input.MaxSize)
 	case l.Secret.Value == "":
 		err = needs("AZURE_CLIENT_SECRET or --client-certificate")
 	default:
@@ -187,7 +187,7 @@ func (t *Token) application(ctx context.Context) (app identity.Application, err 
 }
 
 func readAssertion(ctx context.Context, path string) (string, error) {
-	data, err := input.ReadFile(ctx, path)
+	data, err := input.ReadFile(ctx, path, input.MaxSize)
 	text, errText := input.Text(path, data)
 	if err = cmp.Or(err, errText); err == nil && !safetext.IsToken(strings.TrimSpace(text)) {
 		err = input.Errorf("%s does not hold a token", safetext.Line(path)).WithFix("name the projected service account token's file")

@@ -111,8 +111,8 @@ func (options Options) named(name string) *option {
 // FlagSet is the flags of one command.
 type FlagSet struct {
 	*pflag.FlagSet
-	// foreign declares the flags of the tool that the command stands in for.
-	foreign func()
+	// AddForeign declares, hidden, the flags of the tool that the command stands in for.
+	AddForeign func()
 }
 
 // NewFlagSet returns a set that prints nothing by itself.
@@ -120,7 +120,7 @@ func NewFlagSet(name string) *FlagSet {
 	set := pflag.NewFlagSet(name, pflag.ContinueOnError)
 	set.SetOutput(io.Discard)
 	set.Usage, set.SortFlags = func() {}, false
-	return &FlagSet{FlagSet: set}
+	return &FlagSet{set, func() {}}
 }
 
 // Parse is the one parser of arguments. A line with only our long flags, as in every file

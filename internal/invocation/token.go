@@ -120,7 +120,7 @@ func (t *Token) nativeOptions() Options {
 // AddFlags declares the flags of get-token.
 func (t *Token) AddFlags(set *FlagSet) {
 	t.nativeOptions().AddTo(set)
-	set.foreign = func() { t.Login.options().AddTo(set) }
+	set.AddForeign = func() { t.Login.options().AddTo(set) }
 }
 
 // Resolve completes a Token whose flags have been parsed, and returns any warnings.

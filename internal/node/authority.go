@@ -22,7 +22,7 @@ func newCluster(ctx context.Context, server, caFile string) (cluster clientcmdv1
 	if err := invocation.CheckURL("--server", server, "https"); err != nil {
 		return cluster, err
 	}
-	data, err := input.ReadFile(ctx, caFile)
+	data, err := input.ReadFile(ctx, caFile, input.MaxSize)
 	if err == nil {
 		data, err = certificatesIn(caFile, data)
 	}
@@ -46,7 +46,7 @@ func (k Kubeconfig) clusterOnly(ctx context.Context) (cluster clientcmdv1.Cluste
 	}
 	ca := from.CertificateAuthorityData
 	if len(ca) == 0 && from.CertificateAuthority != "" {
-		ca, err = input.ReadFile(ctx, from.CertificateAuthority)
+		ca, err = input.ReadFile(ctx, from.CertificateAuthority, input.MaxSize)
 	}
 	if err == nil {
 		ca, err = certificatesIn("the cluster"+where, ca)

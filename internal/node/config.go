@@ -69,7 +69,7 @@ func (m Machine) Config(k Kubelet) (Config, error) {
 // than we do: a file that starts with a brace must be plain JSON, and any other plain YAML.
 func readAsKubelet(path string, data []byte) (object []byte, repeatsKey bool, err error) {
 	if data == nil {
-		if data, err = input.ReadRegularFile(path); err != nil {
+		if data, err = input.ReadRegular(path, input.MaxSize); err != nil {
 			return nil, false, err
 		}
 	}
@@ -113,7 +113,7 @@ func (s *Setup) planConfig(p *Plan, k *missingFlags, now Kubelet, ca []byte) err
 		path = at.otherConfig // kubelet does not use that one, and may not be meant to
 	}
 	k.want(ConfigFlag, path)
-	file, _ := input.ReadRegularFile(s.Root + path)
+	file, _ := input.ReadRegular(s.Root+path, input.MaxSize)
 	earlier, err := s.Config(Kubelet{Args: append(slices.Clone(k.Args), "--config="+path)})
 	if _, _, ours := unstamp(file); !ours && !errors.Is(err, fs.ErrNotExist) {
 		wantFlags(earlier.RotateCertificates != rotate, true)

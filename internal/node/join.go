@@ -29,7 +29,7 @@ func (k Kubelet) Join(path string, impersonates bool) cluster.Join {
 // earlierJoin returns the way that kubelet joins now, and its stanza if that runs arclogin.
 func (s *Setup) earlierJoin(now Kubelet) (cluster.Join, *clientcmdv1.ExecConfig) {
 	for _, path := range []string{now.File(BootstrapFlag), now.File(KubeconfigFlag)} {
-		data, _ := input.ReadLargeRegular(s.Root + path)
+		data, _ := input.ReadRegular(s.Root+path, input.MaxLargeSize)
 		if config, err := credential.ParseKubeconfig(path, data, ""); err == nil && isOurs(config.User.Exec) {
 			return now.Join(path, config.User.Impersonate != ""), config.User.Exec
 		}
@@ -92,7 +92,7 @@ func (s *Setup) planJoin(ctx context.Context, p *Plan, k, now Kubelet) (flags []
 
 // noteEarlierJoin says what kubelet's own kubeconfig leaves to do.
 func (s *Setup) noteEarlierJoin(p *Plan, issued, server string) {
-	data, _ := input.ReadRegularFile(s.Root + issued)
+	data, _ := input.ReadRegular(s.Root+issued, input.MaxSize)
 	earlier, err := credential.ParseKubeconfig(issued, data, "")
 	switch {
 	case err == nil && earlier.Cluster.Server != server:

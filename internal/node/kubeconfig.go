@@ -38,7 +38,7 @@ func (k Kubeconfig) Write(ctx context.Context, out string) (stdout []byte, err e
 		return k.marshal(ctx, config)
 	})
 	// A file that is converted in place is read under the lock. Other input is checked before anything is touched.
-	if !(Machine{}).exists(k.From) || resolved(k.From) != resolved(out) {
+	if !input.Exists(k.From) || resolved(k.From) != resolved(out) {
 		if _, err := build(); err != nil {
 			return nil, err
 		}
@@ -54,7 +54,7 @@ func (k Kubeconfig) open(ctx context.Context, out string) (*credential.Kubeconfi
 		cluster, err := newCluster(ctx, k.Server, k.CAFile)
 		return credential.NewKubeconfig(cluster), err
 	}
-	data, err := input.Await(ctx, k.From, func() ([]byte, error) { return input.ReadLarge(k.From) })
+	data, err := input.ReadFile(ctx, k.From, input.MaxLargeSize)
 	if err != nil {
 		return nil, err
 	}

@@ -57,7 +57,7 @@ func (p *Plan) write(path string, mode fs.FileMode, makeBody func(old []byte) ([
 			k = marker{backup: strings.TrimPrefix(backupName(path, old), path), mode: info.Mode().Perm()}
 		default:
 			k = marker{backup: noBackup}
-			for dir := filepath.Dir(path); !(Machine{}).exists(dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+			for dir := filepath.Dir(path); !input.Exists(dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 				k.dirs++
 			}
 		}

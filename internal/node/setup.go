@@ -130,7 +130,7 @@ func (s *Setup) planPulls(ctx context.Context, p *Plan, k Kubelet) (flags []stri
 	if s.Provider.Version, err = s.Version(ctx, k, s.KubeletVersion); err != nil {
 		return nil, err
 	}
-	file, _ := input.ReadRegularFile(s.Root + s.providerFile(k))
+	file, _ := input.ReadRegular(s.Root+s.providerFile(k), input.MaxSize)
 	s.Provider.inherit(file, s.Given)
 	entry, errEntry := s.Provider.entry()
 	self, errSelf := Executable()

@@ -30,7 +30,7 @@ func (m Machine) Undo() (*Plan, error) {
 
 	// The stock unit names a config and a bootstrap kubeconfig whether or not there are any. A node that
 	// has its certificate goes on with the first, and needs no second.
-	issued, _ := input.ReadLargeRegular(m.Root + after.File(KubeconfigFlag))
+	issued, _ := input.ReadRegular(m.Root+after.File(KubeconfigFlag), input.MaxLargeSize)
 	hasJoined := bytes.Contains(issued, []byte("client-certificate"))
 	needed := []string{after.File(KubeconfigFlag)}
 	if dropInStays || !hasJoined && after.File(BootstrapFlag) != at.bootstrap {
@@ -49,7 +49,7 @@ func (m Machine) Undo() (*Plan, error) {
 		}
 	}
 	mentions := func(path, text string) bool {
-		content, _ := input.ReadRegularFile(m.Root + path)
+		content, _ := input.ReadRegular(m.Root+path, input.MaxSize)
 		return stays[path] && bytes.Contains(content, []byte(text))
 	}
 	m.undoFile(p, at.ca, mentions(now.File(ConfigFlag), at.ca))
@@ -76,12 +76,12 @@ func (m Machine) Undo() (*Plan, error) {
 // undoFile plans to remove or restore one file, and reports whether it stays as it is instead.
 func (m Machine) undoFile(p *Plan, path string, isNeeded bool) (stays bool) {
 	full := m.Root + path
-	file, _ := input.ReadRegularFile(full)
+	file, _ := input.ReadRegular(full, input.MaxSize)
 	mark, _, unedited := unstamp(file)
 	if mark == (marker{}) {
 		return file != nil
 	}
-	backup, errBackup := input.ReadLargeRegular(full + mark.backup)
+	backup, errBackup := input.ReadRegular(full+mark.backup, input.MaxLargeSize)
 	// A backup with a marker is the operator's edit, over which setup was run again.
 	earlier, _, _ := unstamp(backup)
 	var why string

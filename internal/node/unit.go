@@ -146,10 +146,7 @@ func (m Machine) readUnit(name string, dropIn []byte) (k Kubelet, err error) {
 	return k, nil
 }
 
-func (m Machine) exists(path string) bool {
-	_, err := os.Stat(m.Root + path)
-	return err == nil
-}
+func (m Machine) exists(path string) bool { return input.Exists(m.Root + path) }
 
 func (m Machine) isEnabled(unit string) bool {
 	links, _ := filepath.Glob(m.Root + "/etc/systemd/system/*.wants/" + unit)

@@ -101,7 +101,7 @@ func plan(path string, makeContent rewrite) (c Change, err error) {
 		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 			return c, unwritable(path, errors.New("it is not a regular file, or a link to one"))
 		}
-		if c.old, err = input.ReadLarge(path); err != nil {
+		if c.old, err = input.ReadRegular(path, input.MaxLargeSize); err != nil {
 			return c, err
 		}
 		c.Status = Changed
@@ -122,10 +122,8 @@ func backupName(path string, content []byte) string {
 		if err != nil {
 			return name
 		}
-		if info.Mode().IsRegular() {
-			if held, _ := input.ReadLarge(name); bytes.Equal(held, content) {
-				return name
-			}
+		if held, _ := input.ReadRegular(name, input.MaxLargeSize); info.Mode().IsRegular() && bytes.Equal(held, content) {
+			return name
 		}
 	}
 }
@@ -140,7 +138,7 @@ func (c Change) applyIfCurrent(ctx context.Context) error {
 		return err
 	}
 	defer lock.Close()
-	if now, _ := input.ReadLarge(c.Path); !bytes.Equal(now, c.old) && !bytes.Equal(now, c.content) {
+	if now, _ := input.ReadRegular(c.Path, input.MaxLargeSize); !bytes.Equal(now, c.old) && !bytes.Equal(now, c.content) {
 		return unwritable(c.Path, errors.New("another program changed it just now"))
 	}
 	if c.do == nil {
@@ -179,9 +177,6 @@ func resolved(path string) string {
 
 // replace writes a file so that a reader, or a crash, finds the old one or the new.
 func replace(path string, data []byte, mode fs.FileMode, old fs.FileInfo) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
 	// A dot file, because kubelet reads every *.yaml in a configuration directory.
 	temp, err := os.CreateTemp(filepath.Dir(path), fmt.Sprintf(".%s.*.tmp", filepath.Base(path)))
 	if err != nil {

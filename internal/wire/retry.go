@@ -51,9 +51,9 @@ func WithPatience(ctx context.Context, patience time.Duration) context.Context {
 // If all this takes over a second, waiting is called once.
 func Retry[T any](ctx context.Context, waiting func(), try func(context.Context) (T, error)) (T, error) {
 	type result struct {
-		number int
-		value  T
-		err    error
+		attempt
+		value T
+		err   error
 	}
 	results := make(chan result)
 	s := schedule{ctx: ctx, start: time.Now(), backoff: firstBackoff}
@@ -68,10 +68,12 @@ func Retry[T any](ctx context.Context, waiting func(), try func(context.Context)
 	silence, notice := min(maxSilence, remaining(ctx)/3), time.After(noticeAfter)
 	var due <-chan time.Time
 	launch := func() {
-		number := s.begin()
+		s.tries++
+		this := attempt{s.tries, time.Now()}
+		s.running = append(s.running, this)
 		go func() {
 			value, err := try(tryCtx)
-			results <- result{number, value, err}
+			results <- result{this, value, err}
 		}()
 		due = time.After(silence * time.Duration(max(1, 4*(len(s.running)-2))))
 	}
@@ -89,11 +91,11 @@ func Retry[T any](ctx context.Context, waiting func(), try func(context.Context)
 				launch()
 			}
 		case r := <-results:
-			began := s.end(r.number)
+			s.running = slices.DeleteFunc(s.running, func(a attempt) bool { return a == r.attempt })
 			if r.err == nil {
 				return r.value, nil
 			}
-			due = time.After(s.failed(began, r.err))
+			due = time.After(s.failed(r.attempt, r.err))
 		}
 	}
 	var none T
@@ -122,19 +124,6 @@ type schedule struct {
 	// interrupted is the error of the try that had waited longest when the deadline came.
 	interrupted error
 	waited      time.Duration
-}
-
-func (s *schedule) begin() int {
-	s.tries++
-	s.running = append(s.running, attempt{s.tries, time.Now()})
-	return s.tries
-}
-
-func (s *schedule) end(number int) attempt {
-	at := slices.IndexFunc(s.running, func(a attempt) bool { return a.number == number })
-	ended := s.running[at]
-	s.running = slices.Delete(s.running, at, at+1)
-	return ended
 }
 
 // isOver lets an earlier try outlive a later one's refusal: a busy server may refuse only the extra one.
