@@ -163,7 +163,12 @@ func TestRunsAtOnceLoseNoUpdate(t *testing.T) {
 	path := filepath.Join(testhost.Tree(t, map[string]string{"config": fleet(runs)}), "config")
 	var group sync.WaitGroup
 	for i := range runs {
-		group.Go(func() { offline(t, nil, "kubeconfig", "--from", path, "--out", path, "--context", fmt.Sprint("c", i)) })
+		group.Go(func() {
+			// The last in the queue waits for all the others, which on a busy machine outlasts the default.
+			if _, stderr, code := offline(t, nil, "kubeconfig", "--from", path, "--out", path, "--context", fmt.Sprint("c", i), "--timeout", "10m"); code != advice.OK {
+				t.Errorf("exit code %d: %s", code, stderr)
+			}
+		})
 	}
 	group.Wait()
 	for name, user := range testhost.Must(clientcmd.LoadFromFile(path))(t).AuthInfos {
