@@ -89,7 +89,7 @@ func lockDirectory(ctx context.Context, path string) (*os.File, error) {
 	lock, busy := tryLock(dir)
 	for ; busy; lock, busy = tryLock(dir) {
 		if time.Sleep(10 * time.Millisecond); ctx.Err() != nil {
-			return nil, unwritable(path, errors.New("another program holds a lock on its directory"))
+			return nil, unwritable(path, errors.New("another program holds a lock on its directory")).WithFix("run it again once that has ended; the file is as it was")
 		}
 	}
 	return lock, nil
@@ -139,7 +139,7 @@ func (c Change) applyIfCurrent(ctx context.Context) error {
 	}
 	defer lock.Close()
 	if now, _ := input.ReadRegular(c.Path, input.MaxLargeSize); !bytes.Equal(now, c.old) && !bytes.Equal(now, c.content) {
-		return unwritable(c.Path, errors.New("another program changed it just now"))
+		return unwritable(c.Path, errors.New("another program changed it just now")).WithFix("run it again")
 	}
 	if c.do == nil {
 		return c.apply()
@@ -194,7 +194,7 @@ func replace(path string, data []byte, mode fs.FileMode, old fs.FileInfo) error 
 	return os.Rename(temp.Name(), path)
 }
 
-func unwritable(path string, err error) error {
+func unwritable(path string, err error) *input.Error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err // its path may be the temporary file's
 	}
