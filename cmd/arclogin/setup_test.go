@@ -216,6 +216,27 @@ func TestALaterRunKeepsWhatItDoesNotName(t *testing.T) {
 	expect(t, m.setup(advice.OK, joinFlags+"--join kubeadm"), "removed    /etc/kubernetes/bootstrap-kubelet.conf", "--node-name pi-1")
 }
 
+// Behind a wrapper, as on Windows, no unit says which file kubelet was given.
+func TestALaterRunKeepsTheIdentityWhereTheFlagsAreUnknown(t *testing.T) {
+	for join, file := range map[string]string{"bootstrap": "bootstrap-kubelet.conf", "impersonate": "arclogin.conf", "direct": "bootstrap-kubelet.conf"} {
+		m := newThrowaway(t, map[string]string{dropInDir + "20.conf": "ExecStart=\nExecStart=/opt/start.sh"})
+		m.setup(advice.OK, joinFlags+"--no-acr --node-name pi-1 --server-id api://own --client-id id --join "+join)
+		m.setup(advice.OK, joinFlags+"--no-acr --node-name pi-1")
+		expect(t, m.snapshot()["etc/kubernetes/"+file], "- api://own", "- id")
+	}
+}
+
+func TestALaterRunTakesUnknownFlagsFromTheRunningKubelet(t *testing.T) {
+	m := newThrowaway(t, map[string]string{
+		dropInDir + "20.conf": "ExecStart=\nExecStart=/opt/start.sh",
+		"proc/7/status":       "Name:\tkubelet\nUid:\t0\t0\t0\t0\n",
+		"proc/7/cmdline":      "kubelet\x00--kubeconfig=/etc/kubernetes/arclogin.conf\x00",
+	})
+	m.setup(advice.OK, joinFlags+"--no-acr --server-id api://own --client-id id --join direct")
+	testhost.Check(t, os.Symlink("/usr/bin/kubelet", m.root+"/proc/7/exe"))
+	expect(t, m.setup(advice.OK, joinFlags+"--no-acr"), "joins by direct, and that is kept", "unchanged  /etc/kubernetes/arclogin.conf")
+}
+
 func TestAnEditedConfigStaysInUse(t *testing.T) {
 	m := newThrowaway(t, map[string]string{"usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf": "", "var/lib/kubelet/config.yaml": "left: over"})
 	m.setup(advice.OK, joinFlags)

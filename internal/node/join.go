@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
@@ -27,10 +28,15 @@ func (k Kubelet) Join(path string, impersonates bool) cluster.Join {
 }
 
 // earlierJoin returns the way that kubelet joins now, and its stanza if that runs arclogin.
+// A file of ours that no flag is known to name gives its stanza too, but shows the way only if it impersonates.
 func (s *Setup) earlierJoin(now Kubelet) (cluster.Join, *clientcmdv1.ExecConfig) {
-	for _, path := range []string{now.File(BootstrapFlag), now.File(KubeconfigFlag)} {
+	named := []string{now.File(BootstrapFlag), now.File(KubeconfigFlag)}
+	for _, path := range append(named, at.bootstrap, at.kubeconfig) {
 		data, _ := input.ReadRegular(s.Root+path, input.MaxLargeSize)
 		if config, err := credential.ParseKubeconfig(path, data, ""); err == nil && isOurs(config.User.Exec) {
+			if !slices.Contains(named, path) && config.User.Impersonate == "" {
+				path = ""
+			}
 			return now.Join(path, config.User.Impersonate != ""), config.User.Exec
 		}
 	}
@@ -38,6 +44,9 @@ func (s *Setup) earlierJoin(now Kubelet) (cluster.Join, *clientcmdv1.ExecConfig)
 }
 
 func (s *Setup) planJoin(ctx context.Context, p *Plan, k, now Kubelet) (flags []string, err error) {
+	if now.Program == "" {
+		now, _ = s.Running() // its flags were added by hand
+	}
 	join, stanza := s.earlierJoin(now)
 	if s.Join == "" && join != cluster.Bootstrap {
 		s.Cluster.Client.Notify("kubelet joins by " + string(join) + ", and that is kept; --join changes it")
