@@ -94,6 +94,20 @@ func TestConversionChangesOnlyOneUser(t *testing.T) {
 	}
 }
 
+// A script may ignore its arguments, and so keep its old identity.
+func TestConversionKeepsOnlyACommandThatIsArclogin(t *testing.T) {
+	for stanza, kept := range map[string]bool{
+		"command: /opt/arclogin": true, "command: /opt/arclogin-arm64, args: [get-token]": true,
+		"command: /opt/arclogin-token.sh": false, "command: /opt/arclogin-token.sh, args: [--client-id, id]": false,
+	} {
+		dir := testhost.Tree(t, map[string]string{"config": "clusters: [{name: c, cluster: {server: 'https://c'}}]\nusers: [{name: u, user: {exec: {" + stanza + "}}}]"})
+		stdout, stderr, code := offline(t, nil, "kubeconfig", "--from", filepath.Join(dir, "config"))
+		if code != advice.OK || strings.Contains(stdout, "command: /opt/") != kept {
+			t.Errorf("%s gives:\n%s%s", stanza, stdout, stderr)
+		}
+	}
+}
+
 func TestConversionCarriesTheStanzaOver(t *testing.T) {
 	const pinned = " | IDENTITY_ENDPOINT IMDS_ENDPOINT"
 	for _, c := range []struct{ name, user, flags, want, says string }{

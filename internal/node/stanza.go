@@ -83,9 +83,10 @@ func (s Stanza) command(old *clientcmdv1.ExecConfig) (string, error) {
 }
 
 // isOurs also knows a stanza that was written with another --command, by how its arguments start.
+// A name that only starts like ours may be a script's.
 func isOurs(exec *clientcmdv1.ExecConfig) bool {
-	return exec != nil && (strings.HasPrefix(input.Program(exec.Command), "arclogin") ||
-		len(exec.Args) > 3 && exec.Args[0] == "get-token" && exec.Args[1] == "--server-id" && exec.Args[3] == "--source")
+	return exec != nil && (input.Program(exec.Command) == "arclogin" || len(exec.Args) > 0 && exec.Args[0] == "get-token" &&
+		(strings.HasPrefix(input.Program(exec.Command), "arclogin") || len(exec.Args) > 3 && exec.Args[1] == "--server-id" && exec.Args[3] == "--source"))
 }
 
 // Executable returns this program's path. The packages keep it in the provider directory, with a link in bin.
