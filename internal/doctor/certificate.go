@@ -105,7 +105,7 @@ func (d Doctor) checkBootstrap(f clusterFiles) Check {
 	switch {
 	case f.token == nil:
 		return warned("kubelet has no bootstrap kubeconfig"+consequence, "give it one, adding --server-id if the cluster is not AKS", d.setupCommand(f, "--restart")...)
-	case f.token.config != nil && !f.token.hasStanza():
+	case !f.token.hasStanza() && (f.token.otherCredentials != nil || f.token.isIssued()):
 		return notNeeded(f.token.path + " has a credential of its own, which is not checked")
 	case f.token.verdict.Status == Fail:
 		return warned(f.token.verdict.Detail+consequence, f.token.verdict.Remedy, f.token.verdict.Commands...)
