@@ -73,7 +73,7 @@ func findCommand(name string) (command, error) {
 			return c, nil
 		}
 	}
-	return command{}, invocation.Unknown("command %q", name, "see 'arclogin help'")
+	return command{}, invocation.Unknown("unknown command %q", name, "see 'arclogin help'")
 }
 
 func (c command) flags() (*invocation.FlagSet, action) {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 	"pgregory.net/rapid"
 
+	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
@@ -22,7 +23,7 @@ func TestASlipNeverPrintsASecret(t *testing.T) {
 		flag := pick("flag", "--client-secret", "--client-certificate-password", "--password", "-client-secret")
 		slip := pick("slip",
 			flag+" "+secret, flag+"="+secret, flag+": "+secret, flag+secret, "AZURE_CLIENT_SECRET="+secret,
-			"get-token --login spn "+flag+" "+secret, "--login spn "+flag+"="+secret, "spn "+flag+" "+secret,
+			"get-token --login spn "+flag+" "+secret, "--login spn "+flag+"="+secret, "spn "+flag+" "+secret, "spn,"+flag+","+secret,
 			"-----BEGIN PRIVATE KEY-----\n"+mark+"\n-----END PRIVATE KEY-----\n", strings.Repeat(mark+"AAAA+/\n", 40), strings.Repeat(mark, 60),
 			"eyJhbGciOiJSUzI1NiJ9."+mark+"."+mark, "eyJ"+mark+mark+".e30.c2ln", "Abc8Q~"+strings.Repeat(mark, 5))
 
@@ -61,4 +62,11 @@ func TestASlipNeverPrintsASecret(t *testing.T) {
 			r.Fatalf("%q with %q:\n%s%s", args, env, stderr, stdout)
 		}
 	})
+}
+
+func TestWhatFollowsTheLoginMethodIsNotShown(t *testing.T) {
+	_, stderr, code := offline(t, nil, "--login", "spn hunter2")
+	if expect(t, stderr, "more text in the same argument", "!hunter2"); code != advice.BadInput {
+		t.Errorf("exit code %d", code)
+	}
 }

@@ -132,7 +132,7 @@ func (t *Token) checkLogin() (warnings []string, err error) {
 	notForMachines := given("client-secret", "client-certificate", "federated-token-file", "username", "password")
 	switch {
 	case !l.IsApplication() && l.method() != managed && l.method() != "":
-		err = input.Errorf("the login method %q is not supported", safetext.Excerpt(l.Method.Value)).WithFix("set --login or AAD_LOGIN_METHOD to msi, spn or workloadidentity; people sign in with kubelogin")
+		err = Unknown("the login method %q is not supported", l.Method.Value, "set --login or AAD_LOGIN_METHOD to msi, spn or workloadidentity; people sign in with kubelogin")
 	case !knownCloud:
 		err = input.Errorf("unknown cloud %q", l.Cloud.Value).WithFix("give " + acr.CloudNames() + "; for another, give --authority-host alone")
 	case l.azureRM.Value:

@@ -26,7 +26,7 @@ func (set *FlagSet) explain(err error) error {
 	case isUnknown && unknown.GetSpecifiedShortnames() != "":
 		problem = input.Errorf("unknown flag: -%s (long flags take two dashes)", unknown.GetSpecifiedName())
 	case isUnknown:
-		return Unknown("flag: --%s", unknown.GetSpecifiedName(), "see 'arclogin help "+set.Name()+"'")
+		return Unknown("unknown flag: --%s", unknown.GetSpecifiedName(), "see 'arclogin help "+set.Name()+"'")
 	case isLacking:
 		problem = input.Errorf("--%s needs a value", lacking.GetFlag().Name)
 	case isInvalid:
@@ -37,13 +37,13 @@ func (set *FlagSet) explain(err error) error {
 	return problem.WithFix("see 'arclogin help " + set.Name() + "'")
 }
 
-// Unknown reports a flag or a command by its first word alone.
+// Unknown reports a flag, a command or a login method by its first word alone.
 func Unknown(format, typed, fix string) error {
 	name := safetext.FirstWord(typed)
 	if name != typed {
 		format, fix = format+", with more text in the same argument", "give each flag and each value as an argument, or YAML item, of its own"
 	}
-	return input.Errorf("unknown "+format, name).WithFix(fix)
+	return input.Errorf(format, name).WithFix(fix)
 }
 
 func misplacedSecret(name string) error {

@@ -134,8 +134,8 @@ func (set *FlagSet) Parse(args []string, maxOperands int) error {
 		o, checksItself := flag.Value.(*option)
 		if !checksItself && safetext.LooksSecret(value) {
 			return misplacedSecret("--" + flag.Name)
-		} else if next := set.long(value); next != nil && (!checksItself || o.kind != secret) {
-			return input.Errorf("--%s needs a value, and would swallow the flag --%s", flag.Name, next.Name)
+		} else if set.long(value) != nil && (!checksItself || o.kind != secret) {
+			return input.Errorf("--%s needs a value, and would swallow the flag %s", flag.Name, safetext.FirstWord(value))
 		}
 		return set.Set(flag.Name, value)
 	})

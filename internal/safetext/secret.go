@@ -11,7 +11,7 @@ import (
 // and the flags and variables that a secret follows.
 var secretShape = sync.OnceValue(func() *regexp.Regexp {
 	const flag = `-?-(client-secret|client-certificate-password|password)`
-	return regexp.MustCompile(`-----BEGIN|(^|[^\w.-])eyJ[\w.-]{18}|\dQ~[\w.~-]{30}|[A-Za-z0-9+/=\r\n]{200}|(?i:(^|[\s='"])` + flag + `|` + flag + `=|_(secret|password)=)`)
+	return regexp.MustCompile(`-----BEGIN|(^|[^\w.-])eyJ[\w.-]{18}|\dQ~[\w.~-]{30}|[A-Za-z0-9+/=\r\n]{200}|(?i:(^|[^\w./-])` + flag + `|` + flag + `=|_(secret|password)=)`)
 })
 
 // LooksSecret reports whether text, given as a name, an ID or a path, seems to hold a secret instead.
