@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
 	"os"
@@ -218,23 +219,38 @@ func TestALaterRunKeepsWhatItDoesNotName(t *testing.T) {
 
 // Behind a wrapper, as on Windows, no unit says which file kubelet was given.
 func TestALaterRunKeepsTheIdentityWhereTheFlagsAreUnknown(t *testing.T) {
-	for join, file := range map[string]string{"bootstrap": "bootstrap-kubelet.conf", "impersonate": "arclogin.conf", "direct": "bootstrap-kubelet.conf"} {
+	const flags, first = joinFlags + "--no-acr ", "--node-name pi-1 --server-id api://own --client-id id --join "
+	for _, c := range []struct {
+		runs              []string
+		file, holds, says string
+	}{
+		{runs: []string{first + "bootstrap", ""}, file: "bootstrap-kubelet.conf", says: "joins by bootstrap"},
+		{runs: []string{first + "impersonate", ""}, file: "arclogin.conf", holds: "as: system:node:pi-1", says: "--hostname-override=pi-1"},
+		{runs: []string{first + "kubeadm", ""}, file: "bootstrap-kubelet.conf", says: "not known to use /etc/kubernetes/arclogin.conf"},
+		{runs: []string{"--client-id old", first + "direct", "--join direct"}, file: "arclogin.conf", says: "unchanged"},
+	} {
 		m := newThrowaway(t, map[string]string{dropInDir + "20.conf": "ExecStart=\nExecStart=/opt/start.sh"})
-		m.setup(advice.OK, joinFlags+"--no-acr --node-name pi-1 --server-id api://own --client-id id --join "+join)
-		m.setup(advice.OK, joinFlags+"--no-acr --node-name pi-1")
-		expect(t, m.snapshot()["etc/kubernetes/"+file], "- api://own", "- id")
+		var said string
+		for _, run := range c.runs {
+			said = m.setup(advice.OK, flags+run)
+		}
+		expect(t, said, c.says)
+		expect(t, m.snapshot()["etc/kubernetes/"+c.file], "- api://own", "- id", c.holds)
 	}
 }
 
-func TestALaterRunTakesUnknownFlagsFromTheRunningKubelet(t *testing.T) {
+func TestSetupTakesUnknownFlagsFromTheRunningKubelet(t *testing.T) {
 	m := newThrowaway(t, map[string]string{
-		dropInDir + "20.conf": "ExecStart=\nExecStart=/opt/start.sh",
-		"proc/7/status":       "Name:\tkubelet\nUid:\t0\t0\t0\t0\n",
-		"proc/7/cmdline":      "kubelet\x00--kubeconfig=/etc/kubernetes/arclogin.conf\x00",
+		dropInDir + "20.conf": "ExecStart=\nExecStart=/opt/start.sh", "opt/p.yaml": otherProvider, "opt/bin/other": "#!/bin/sh",
+		"proc/7/status":  "Name:\tkubelet\nUid:\t0\t0\t0\t0\n",
+		"proc/7/cmdline": "kubelet\x00--kubeconfig=/etc/kubernetes/arclogin.conf\x00--image-credential-provider-config=p.yaml\x00--image-credential-provider-bin-dir=bin\x00",
 	})
-	m.setup(advice.OK, joinFlags+"--no-acr --server-id api://own --client-id id --join direct")
-	testhost.Check(t, os.Symlink("/usr/bin/kubelet", m.root+"/proc/7/exe"))
-	expect(t, m.setup(advice.OK, joinFlags+"--no-acr"), "joins by direct, and that is kept", "unchanged  /etc/kubernetes/arclogin.conf")
+	testhost.Check(t, errors.Join(os.Symlink("/usr/bin/kubelet", m.root+"/proc/7/exe"), os.Symlink("/opt", m.root+"/proc/7/cwd")))
+	const flags = joinFlags + "--kubelet-version 1.34"
+	expect(t, m.setup(advice.OK, flags+" --server-id api://own --client-id id --join direct"), "created    /opt/bin/arclogin", "!--image-credential")
+	expect(t, m.snapshot()["opt/p.yaml"], "name: other", "name: arclogin")
+	expect(t, m.setup(advice.OK, flags), "joins by direct, and that is kept", "unchanged  /etc/kubernetes/arclogin.conf")
+	expect(t, m.setup(advice.OK, "--undo"), "restored   /opt/p.yaml", "removed    /opt/bin/arclogin", "kept       /etc/kubernetes/arclogin.conf")
 }
 
 func TestAnEditedConfigStaysInUse(t *testing.T) {

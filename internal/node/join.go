@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
@@ -28,25 +29,33 @@ func (k Kubelet) Join(path string, impersonates bool) cluster.Join {
 }
 
 // earlierJoin returns the way that kubelet joins now, and its stanza if that runs arclogin.
-// A file of ours that no flag is known to name gives its stanza too, but shows the way only if it impersonates.
 func (s *Setup) earlierJoin(now Kubelet) (cluster.Join, *clientcmdv1.ExecConfig) {
-	named := []string{now.File(BootstrapFlag), now.File(KubeconfigFlag)}
-	for _, path := range append(named, at.bootstrap, at.kubeconfig) {
+	named, usual := []string{now.File(BootstrapFlag), now.File(KubeconfigFlag)}, []string{at.bootstrap, at.kubeconfig}
+	if s.Join != "" && s.Join != cluster.Bootstrap {
+		slices.Reverse(usual) // the one that will be written comes first
+	}
+	for _, path := range append(named, usual...) {
 		data, _ := input.ReadRegular(s.Root+path, input.MaxLargeSize)
-		if config, err := credential.ParseKubeconfig(path, data, ""); err == nil && isOurs(config.User.Exec) {
-			if !slices.Contains(named, path) && config.User.Impersonate == "" {
-				path = ""
-			}
-			return now.Join(path, config.User.Impersonate != ""), config.User.Exec
+		config, err := credential.ParseKubeconfig(path, data, "")
+		if err != nil || !isOurs(config.User.Exec) {
+			continue
 		}
+		name, impersonates := strings.CutPrefix(config.User.Impersonate, cluster.NodePrefix)
+		switch {
+		case slices.Contains(named, path):
+			return now.Join(path, config.User.Impersonate != ""), config.User.Exec
+		case impersonates:
+			s.NodeName = cmp.Or(s.NodeName, name)
+			return cluster.Impersonate, config.User.Exec
+		case s.Join == "":
+			s.Cluster.Client.Notify("kubelet is not known to use " + path + ", so its identity is kept, and the node joins by bootstrap; --join changes that")
+		}
+		return cluster.Bootstrap, config.User.Exec
 	}
 	return now.Join("", false), nil
 }
 
 func (s *Setup) planJoin(ctx context.Context, p *Plan, k, now Kubelet) (flags []string, err error) {
-	if now.Program == "" {
-		now, _ = s.Running() // its flags were added by hand
-	}
 	join, stanza := s.earlierJoin(now)
 	if s.Join == "" && join != cluster.Bootstrap {
 		s.Cluster.Client.Notify("kubelet joins by " + string(join) + ", and that is kept; --join changes it")
@@ -79,10 +88,10 @@ func (s *Setup) planJoin(ctx context.Context, p *Plan, k, now Kubelet) (flags []
 
 	path := at.kubeconfig
 	if s.Join == cluster.Bootstrap {
-		path = cmp.Or(k.Flag(BootstrapFlag), at.bootstrap)
+		path = cmp.Or(k.File(BootstrapFlag), at.bootstrap)
 	}
 	if s.Join.UsesCertificate() {
-		issued := cmp.Or(k.Flag(KubeconfigFlag), at.kubeletConf)
+		issued := cmp.Or(k.File(KubeconfigFlag), at.kubeletConf)
 		missing.want(BootstrapFlag, path)
 		missing.want(KubeconfigFlag, issued)
 		s.noteEarlierJoin(p, issued, server.Server)

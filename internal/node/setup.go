@@ -112,14 +112,14 @@ type missingFlags struct {
 }
 
 func (m *missingFlags) want(name, value string) {
-	if m.Flag(name) != value {
+	if m.Flag(name) != value && m.File(name) != value {
 		m.flags = append(m.flags, "--"+name+"="+value)
 	}
 }
 
 // providerFile returns the file for arclogin's entry, which from 1.34 may be one of a directory.
 func (m Machine) providerFile(k Kubelet) string {
-	path := cmp.Or(k.Flag(ProviderConfigFlag), at.providerConfig)
+	path := cmp.Or(k.File(ProviderConfigFlag), at.providerConfig)
 	if info, err := os.Stat(m.Root + path); err == nil && info.IsDir() {
 		return filepath.Join(path, "arclogin.yaml")
 	}
@@ -137,7 +137,7 @@ func (s *Setup) planPulls(ctx context.Context, p *Plan, k Kubelet) (flags []stri
 	if err := cmp.Or(errEntry, errSelf); err != nil {
 		return nil, err
 	}
-	config, dir := cmp.Or(k.Flag(ProviderConfigFlag), at.providerConfig), cmp.Or(k.Flag(ProviderDirFlag), filepath.Dir(resolved(self)))
+	config, dir := cmp.Or(k.File(ProviderConfigFlag), at.providerConfig), cmp.Or(k.File(ProviderDirFlag), filepath.Dir(resolved(self)))
 	check := Installation{Config: s.Root + config, BinDir: s.Root + dir, Version: s.Provider.Version, planned: map[string][]byte{}}
 	if link := filepath.Join(check.BinDir, entry.Name); runtime.GOOS != "windows" && check.checkProgram(entry.Name) != nil {
 		if _, err := os.Lstat(link); err != nil || isMarkedLink(link) {

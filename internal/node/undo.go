@@ -24,10 +24,6 @@ func (m Machine) Undo() (*Plan, error) {
 		}
 	}
 	after := p.kubelet
-	if running, found := m.Running(); found && after.Program == "" {
-		after = running // its flags were added by hand
-	}
-
 	// The stock unit names a config and a bootstrap kubeconfig whether or not there are any. A node that
 	// has its certificate goes on with the first, and needs no second.
 	issued, _ := input.ReadRegular(m.Root+after.File(KubeconfigFlag), input.MaxLargeSize)

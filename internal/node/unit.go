@@ -26,7 +26,8 @@ const (
 var unitDirs = []string{"/etc/systemd/system", "/run/systemd/system", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"}
 
 // Installed returns kubelet as its next start would run it. It reads the units itself, because in
-// an image build there is no systemd to ask. Program is "" if the layout is not one that we know.
+// an image build there is no systemd to ask. If the layout is not one that we know,
+// Program is "", and the flags are those of any kubelet that is running.
 func (m Machine) Installed() (Kubelet, error) { return m.installedWith(nil) }
 
 // installedWith takes dropIn, unless that is nil, for the content of setup's own drop-in.
@@ -39,7 +40,8 @@ func (m Machine) installedWith(dropIn []byte) (Kubelet, error) {
 	if !isNamed(k.Program, "kubelet") || slices.ContainsFunc([]string{ConfigFlag, KubeconfigFlag, BootstrapFlag, ProviderConfigFlag, ProviderDirFlag}, func(flag string) bool {
 		return k.Flag(flag) != k.File(flag) || strings.Contains(k.Flag(flag), "%")
 	}) {
-		return Kubelet{Unit: k.Unit, Env: k.Env}, err
+		running, _ := m.Running()
+		return Kubelet{Unit: k.Unit, Env: k.Env, Args: running.Args, Dir: running.Dir}, err
 	}
 	return k, err
 }
