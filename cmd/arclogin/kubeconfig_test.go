@@ -97,8 +97,8 @@ func TestConversionChangesOnlyOneUser(t *testing.T) {
 // A script may ignore its arguments, and so keep its old identity.
 func TestConversionKeepsOnlyACommandThatIsArclogin(t *testing.T) {
 	for stanza, kept := range map[string]bool{
-		"command: /opt/arclogin": true, "command: /opt/arclogin-arm64, args: [get-token]": true,
-		"command: /opt/arclogin-token.sh": false, "command: /opt/arclogin-token.sh, args: [--client-id, id]": false,
+		"command: /opt/arclogin": true, "command: /opt/arclogin-arm64, args: [get-token]": true, "command: /opt/arclogin-0.1.0, args: [--client-id, id]": true,
+		"command: /opt/arclogin-token": false, "command: /opt/arclogin-token.sh, args: [--client-id, id]": false, "command: /opt/arclogin-token.sh, args: [get-token]": false,
 	} {
 		dir := testhost.Tree(t, map[string]string{"config": "clusters: [{name: c, cluster: {server: 'https://c'}}]\nusers: [{name: u, user: {exec: {" + stanza + "}}}]"})
 		stdout, stderr, code := offline(t, nil, "kubeconfig", "--from", filepath.Join(dir, "config"))
@@ -138,6 +138,8 @@ func TestConversionCarriesTheStanzaOver(t *testing.T) {
 		{name: "a shell's flags are not kubelogin's", user: `exec: {command: bash, args: [-l, -e, /t.sh, -client-secret=emulated-secret, --server-id, aud, --client-id, id]}`,
 			want: "aud --source arc --client-id id" + pinned},
 		{name: "a wrapper may hide the identity", user: `exec: {command: env, args: [-i, AZURE_CLIENT_ID=id, kubelogin, get-token, -l, msi, --server-id, aud]}`,
+			want: "aud --source arc" + pinned, says: "names no identity"},
+		{name: "so may a script that takes our arguments", user: `exec: {command: /opt/wrap.sh, args: [get-token, --server-id, aud]}`,
 			want: "aud --source arc" + pinned, says: "names no identity"},
 		{name: "an empty client ID is a choice", user: `exec: {command: kubelogin, args: [get-token, -l, msi, --server-id, aud, --client-id, id], env: [{name: AZURE_CLIENT_ID, value: ""}]}`,
 			want: "aud --source arc --client-id=" + pinned},

@@ -2,6 +2,8 @@ package input
 
 import (
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -14,6 +16,11 @@ func IsAbs(path string) bool {
 // Program returns the name in a Linux or Windows command path, in lower case and without ".exe".
 func Program(path string) string {
 	return strings.TrimSuffix(strings.ToLower(path[strings.LastIndexAny(path, `/\`)+1:]), ".exe")
+}
+
+// IsScript goes by the name alone, because the file may be another machine's.
+func IsScript(path string) bool {
+	return slices.Contains([]string{".sh", ".bash", ".py", ".ps1", ".cmd", ".bat"}, filepath.Ext(Program(path)))
 }
 
 // Exists reports whether path leads to anything.

@@ -185,10 +185,11 @@ func (t *Token) Inherit(user *clientcmdv1.AuthInfo, notify func(string)) (env En
 	if len(dropped) > 0 {
 		notify("dropped from the old stanza: " + strings.Join(dropped, ", "))
 	}
-	if old.Opaque && t.ServerID.Origin.Layer == Default {
+	mayChoose := old.Opaque || input.IsScript(user.Exec.Command)
+	if mayChoose && t.ServerID.Origin.Layer == Default {
 		notify("the old stanza names no audience, so AKS's is used; if its command chose another, give --server-id")
 	}
-	if old.Opaque && t.Selector.Value == (identity.Selector{}) && t.Selector.Origin.Layer != Flag {
+	if mayChoose && t.Selector.Value == (identity.Selector{}) && t.Selector.Origin.Layer != Flag {
 		notify("the old stanza names no identity, so the system-assigned one is used; if its command chose another, give --client-id")
 	}
 	return env, nil

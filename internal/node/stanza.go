@@ -82,11 +82,11 @@ func (s Stanza) command(old *clientcmdv1.ExecConfig) (string, error) {
 	return filepath.Abs(s.Command) // client-go would start from the kubeconfig's directory
 }
 
-// isOurs also knows a stanza that was written with another --command, by how its arguments start.
-// A name that only starts like ours may be a script's.
+// isOurs also knows a renamed copy, and a stanza that was written with another --command by how its arguments start.
 func isOurs(exec *clientcmdv1.ExecConfig) bool {
-	return exec != nil && (input.Program(exec.Command) == "arclogin" || len(exec.Args) > 0 && exec.Args[0] == "get-token" &&
-		(strings.HasPrefix(input.Program(exec.Command), "arclogin") || len(exec.Args) > 3 && exec.Args[1] == "--server-id" && exec.Args[3] == "--source"))
+	return exec != nil && (input.Program(exec.Command) == "arclogin" ||
+		strings.HasPrefix(input.Program(exec.Command), "arclogin") && len(exec.Args) > 0 && !input.IsScript(exec.Command) ||
+		len(exec.Args) > 3 && exec.Args[0] == "get-token" && exec.Args[1] == "--server-id" && exec.Args[3] == "--source")
 }
 
 // Executable returns this program's path. The packages keep it in the provider directory, with a link in bin.
