@@ -158,6 +158,20 @@ func fleet(clusters int) string {
 	return string(text)
 }
 
+func TestWritingOverOurOwnFileNamesWhatGoes(t *testing.T) {
+	m := newThrowaway(t, nil)
+	for line, flags := range map[string][]string{
+		"acr-config --kubelet-version 1.34 --out ROOT/providers": {"--client-id id --per-pod", "no longer has --client-id, tokenAttributes"},
+		"kubeconfig " + joinFlags + "--out ROOT/kubeconfig":      {"--object-id id --node-name pi-1", "no longer has as, --object-id"},
+	} {
+		line = strings.ReplaceAll(line, "ROOT", m.root)
+		_, stderr, _ := offline(t, nil, strings.Fields(line+" "+flags[0])...)
+		expect(t, stderr, "!no longer")
+		_, stderr, _ = offline(t, nil, strings.Fields(line)...)
+		expect(t, stderr, flags[1])
+	}
+}
+
 func TestRunsAtOnceLoseNoUpdate(t *testing.T) {
 	const runs = 12
 	path := filepath.Join(testhost.Tree(t, map[string]string{"config": fleet(runs)}), "config")

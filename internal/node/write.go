@@ -9,7 +9,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/arclogin/arclogin/internal/input"
@@ -77,8 +80,21 @@ func update(ctx context.Context, path string, notify func(string), makeContent r
 		notify(path + " is unchanged")
 	case change.Backup != "":
 		notify("kept the old " + path + " as " + change.Backup + ", because the new one does not have all that it held")
+	default:
+		now := ourSettings(change.content)
+		if gone := slices.DeleteFunc(ourSettings(change.old), func(name string) bool { return slices.Contains(now, name) }); len(gone) > 0 {
+			notify(path + " no longer has " + strings.Join(gone, ", "))
+		}
 	}
 	return nil, err
+}
+
+// ourSettings names the flags and the keys that decide who a node is, as arclogin writes them.
+func ourSettings(file []byte) (names []string) {
+	for _, match := range regexp.MustCompile(`(?m)^ *(?:- (--[a-z-]+)=?$|(as|tokenAttributes):)`).FindAllStringSubmatch(string(file), -1) {
+		names = append(names, match[1]+match[2])
+	}
+	return names
 }
 
 func lockDirectory(ctx context.Context, path string) (*os.File, error) {
