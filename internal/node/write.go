@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -91,8 +90,13 @@ func update(ctx context.Context, path string, notify func(string), makeContent r
 
 // ourSettings names the flags and the keys that decide who a node is, as arclogin writes them.
 func ourSettings(file []byte) (names []string) {
-	for _, match := range regexp.MustCompile(`(?m)^ *(?:- (--[a-z-]+)=?$|(as|tokenAttributes):)`).FindAllStringSubmatch(string(file), -1) {
-		names = append(names, match[1]+match[2])
+	for line := range strings.Lines(string(file)) {
+		line = strings.TrimSpace(line)
+		if key, _, _ := strings.Cut(line, ":"); key == "as" || key == "tokenAttributes" {
+			names = append(names, key)
+		} else if strings.HasPrefix(line, "- --") {
+			names = append(names, safetext.FirstWord(line[2:]))
+		}
 	}
 	return names
 }
