@@ -7,7 +7,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/processenv"
+	"github.com/arclogin/arclogin/internal/safefile"
+	"github.com/arclogin/arclogin/internal/settings"
 )
 
 // Host says where one machine keeps the agent's traces.
@@ -43,7 +45,7 @@ func NewLinuxHost(root string, getenv func(string) string) Host {
 		KeyDir: at("var/opt/azcmagent/tokens"),
 		places: append(places, settingsFile(at("opt/azcmagent/datafiles/azcmagent.conf"), parseSystemd)),
 		assetTag: func() string {
-			tag, _ := input.ReadRegular(at("sys/class/dmi/id/chassis_asset_tag"), input.MaxSize)
+			tag, _ := safefile.ReadRegular(at("sys/class/dmi/id/chassis_asset_tag"), safefile.MaxSize)
 			return string(tag)
 		},
 	}
@@ -60,7 +62,7 @@ func (h Host) AssetTag() string {
 // NeverEnrolled reports whether the agent's config shows that "azcmagent connect" has not run.
 // The format is undocumented, so a file that is absent, unreadable or unfamiliar shows nothing.
 func (h Host) NeverEnrolled() bool {
-	text, _ := input.ReadText(h.Config)
+	text, _ := safefile.ReadText(h.Config)
 	var config map[string]json.RawMessage
 	if json.Unmarshal([]byte(text), &config) != nil || config == nil {
 		return false
@@ -81,23 +83,23 @@ func (h Host) NeverEnrolled() bool {
 // place is somewhere that variables are published.
 type place struct {
 	name string
-	read func() (input.Variables, error)
+	read func() (settings.Variables, error)
 }
 
 func environment(name string, getenv func(string) string) place {
-	getenv = input.WithoutOverrides(getenv)
-	return place{name, func() (input.Variables, error) {
-		found := input.Variables{}
+	getenv = processenv.WithoutOverrides(getenv)
+	return place{name, func() (settings.Variables, error) {
+		found := settings.Variables{}
 		for _, key := range []string{identityEndpoint, imdsEndpoint, apiVersion, identityHeader, msiEndpoint} {
-			found[key] = input.Variable{Value: strings.TrimSpace(getenv(key))}
+			found[key] = settings.Variable{Value: strings.TrimSpace(getenv(key))}
 		}
 		return found, nil
 	}}
 }
 
-func settingsFile(path string, parse func(text string) input.Variables) place {
-	return place{path, func() (input.Variables, error) {
-		text, err := input.ReadText(path)
+func settingsFile(path string, parse func(text string) settings.Variables) place {
+	return place{path, func() (settings.Variables, error) {
+		text, err := safefile.ReadText(path)
 		if err != nil {
 			return nil, err
 		}
@@ -105,14 +107,14 @@ func settingsFile(path string, parse func(text string) input.Variables) place {
 	}}
 }
 
-func parseShell(text string) input.Variables {
-	return input.ShellVariables(text, identityEndpoint, imdsEndpoint, apiVersion)
+func parseShell(text string) settings.Variables {
+	return settings.ShellVariables(text, identityEndpoint, imdsEndpoint, apiVersion)
 }
 
 // parseSystemd reads a system.conf drop-in.
-func parseSystemd(text string) input.Variables {
-	found := input.Variables{}
-	input.SystemdSettings(text, func(key, value string, line int) {
+func parseSystemd(text string) settings.Variables {
+	found := settings.Variables{}
+	settings.SystemdSettings(text, func(key, value string, line int) {
 		if key == "DefaultEnvironment" {
 			found.AddSystemd(value, line)
 		}

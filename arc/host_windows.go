@@ -8,14 +8,14 @@ import (
 	"golang.org/x/sys/windows"
 	"golang.org/x/sys/windows/registry"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/processenv"
 )
 
 const agentFolder = "AzureConnectedMachineAgent"
 
 func localHost(getenv func(string) string) Host {
 	folder := func(variable string, id *windows.KNOWNFOLDERID) string {
-		dir := input.WithoutOverrides(getenv)(variable)
+		dir := processenv.WithoutOverrides(getenv)(variable)
 		if !filepath.IsAbs(dir) {
 			dir, _ = windows.KnownFolderPath(id, 0)
 		}

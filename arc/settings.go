@@ -13,7 +13,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
+	"github.com/arclogin/arclogin/internal/settings"
 )
 
 const (
@@ -66,9 +67,9 @@ func (h Host) Settings() (Settings, error) {
 }
 
 // take adds what one place holds to s.
-func (s *Settings) take(place string, found input.Variables) error {
+func (s *Settings) take(place string, found settings.Variables) error {
 	// An empty value counts as none.
-	maps.DeleteFunc(found, func(_ string, v input.Variable) bool { return v.Value == "" && v.Err == nil })
+	maps.DeleteFunc(found, func(_ string, v settings.Variable) bool { return v.Value == "" && v.Err == nil })
 	describe := func(name string) string {
 		if line := found[name].Line; line > 0 {
 			return fmt.Sprintf("%s in %s:%d", name, place, line)
@@ -94,7 +95,7 @@ func (s *Settings) take(place string, found input.Variables) error {
 		endpoint, err := ParseEndpoint(v.Value)
 		switch err := cmp.Or(v.Err, err); {
 		case err != nil && !decided:
-			return input.Errorf("%s %w", describe(name), err).WithFix("remove it, or set it as the agent does: " + identityEndpoint + "=" + DefaultEndpoint)
+			return badinput.Errorf("%s %w", describe(name), err).WithFix("remove it, or set it as the agent does: " + identityEndpoint + "=" + DefaultEndpoint)
 		case s.Endpoint == "":
 			s.Endpoint, s.Origin = endpoint.String(), describe(name)
 		case err != nil || endpoint.String() != s.Endpoint:
@@ -106,7 +107,7 @@ func (s *Settings) take(place string, found input.Variables) error {
 		held = append(held, "has the API version")
 		switch _, errDate := time.Parse(time.DateOnly, strings.TrimSuffix(v.Value, "-preview")); {
 		case s.APIVersion == "" && cmp.Or(v.Err, errDate) != nil:
-			return input.Errorf("%s %w", describe(apiVersion), cmp.Or(v.Err, errors.New("is not an API version"))).WithFix("remove it, or set it to a version such as 2020-06-01")
+			return badinput.Errorf("%s %w", describe(apiVersion), cmp.Or(v.Err, errors.New("is not an API version"))).WithFix("remove it, or set it to a version such as 2020-06-01")
 		case s.APIVersion == "":
 			s.APIVersion = v.Value
 		case v.Value != s.APIVersion:

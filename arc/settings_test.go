@@ -6,7 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/safefile"
+	"github.com/arclogin/arclogin/internal/settings"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
@@ -85,7 +86,7 @@ func TestBadValuesNameFileAndLine(t *testing.T) {
 		{shellFile, "IMDS_API_VERSION=hunter2", "himds:1 is not an API version"},
 		{shellFile, "A=xx\n" + strings.Repeat("A=$A$A\n", 100) + "IMDS_ENDPOINT=$A", "himds:102 refers to"},
 		{systemdFile, "[Manager]\n\nDefaultEnvironment=\"IMDS_ENDPOINT=http://localhost", "azcmagent.conf:3 has a quote"},
-		{shellFile, strings.Repeat("#", input.MaxSize+1), "larger than 1 MiB"},
+		{shellFile, strings.Repeat("#", safefile.MaxSize+1), "larger than 1 MiB"},
 		{shellFile, "I\x00M\x00D\x00S\x00", "himds has NUL bytes"},
 		{shellFile + "/", "", "not a regular file"},
 	} {
@@ -139,8 +140,8 @@ func FuzzSettings(f *testing.F) {
 		f.Add([]byte(c.text))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		text, _ := input.Text("file", data)
-		for _, found := range []input.Variables{parseShell(text), parseSystemd(text)} {
+		text, _ := safefile.Text("file", data)
+		for _, found := range []settings.Variables{parseShell(text), parseSystemd(text)} {
 			var s Settings
 			if s.take("file", found) != nil || s.Endpoint == "" {
 				continue

@@ -11,7 +11,7 @@ import (
 	clientauthv1 "k8s.io/client-go/pkg/apis/clientauthentication/v1"
 	clientauthv1beta1 "k8s.io/client-go/pkg/apis/clientauthentication/v1beta1"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -31,11 +31,11 @@ func ParseExecInfo(execInfo string) (ExecVersion, error) {
 	}
 	var info metav1.TypeMeta
 	if json.Unmarshal([]byte(execInfo), &info) != nil {
-		return "", input.Errorf("KUBERNETES_EXEC_INFO is not a JSON object").WithFix("unset it: client-go sets it when it runs this program")
+		return "", badinput.Errorf("KUBERNETES_EXEC_INFO is not a JSON object").WithFix("unset it: client-go sets it when it runs this program")
 	}
 	version := ExecVersion(info.APIVersion)
 	if version != ExecV1 && version != ExecV1beta1 {
-		return "", input.Errorf("KUBERNETES_EXEC_INFO asks for the unsupported version %q", safetext.Excerpt(info.APIVersion)).
+		return "", badinput.Errorf("KUBERNETES_EXEC_INFO asks for the unsupported version %q", safetext.Excerpt(info.APIVersion)).
 			WithFix("set the exec stanza's apiVersion to " + string(ExecV1))
 	}
 	return version, nil

@@ -7,7 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	providerv1 "k8s.io/kubelet/pkg/apis/credentialprovider/v1"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
+	"github.com/arclogin/arclogin/internal/safefile"
 )
 
 // ParseImageRequest reads kubelet's request for image credentials. The older versions
@@ -16,7 +17,7 @@ func ParseImageRequest(data []byte) (*providerv1.CredentialProviderRequest, erro
 	const group = providerv1.GroupName
 	var request providerv1.CredentialProviderRequest
 	var problem string
-	text, _ := input.Text("", data)
+	text, _ := safefile.Text("", data)
 	switch {
 	case json.Unmarshal([]byte(text), &request) != nil || request.Kind != "CredentialProviderRequest":
 		problem = "is not a CredentialProviderRequest in JSON"
@@ -27,7 +28,7 @@ func ParseImageRequest(data []byte) (*providerv1.CredentialProviderRequest, erro
 	default:
 		return &request, nil
 	}
-	return nil, input.Errorf("the request %s", problem).WithFix("kubelet sends it on stdin; 'arclogin help acr' shows one to try by hand")
+	return nil, badinput.Errorf("the request %s", problem).WithFix("kubelet sends it on stdin; 'arclogin help acr' shows one to try by hand")
 }
 
 // MarshalImageResponse returns response as one line of JSON, in the version of request.

@@ -11,7 +11,9 @@ import (
 	k8sjson "k8s.io/apimachinery/pkg/util/json"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
+	"github.com/arclogin/arclogin/internal/document"
+	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -47,7 +49,7 @@ func NewKubeconfig(cluster clientcmdv1.Cluster) *Kubeconfig {
 // ParseKubeconfig reads the file called name and picks a context: by default the current one.
 // A file with one cluster and no context is given one, and so is a context with no user.
 func ParseKubeconfig(name string, data []byte, context string) (*Kubeconfig, error) {
-	original, err := input.ToJSON(name, data)
+	original, err := document.ToJSON(name, data)
 	if err != nil {
 		return nil, err
 	}
@@ -55,10 +57,10 @@ func ParseKubeconfig(name string, data []byte, context string) (*Kubeconfig, err
 	k := &Kubeconfig{original: original}
 	// Unlike the standard decoder, client-go's minds the case of keys.
 	if err := k8sjson.Unmarshal(original, &k.config); err != nil {
-		return nil, input.Errorf("%s has a value of the wrong kind%s", name, input.MismatchedField(err)).WithFix("quote names that look like numbers, and check that each *-data field is base64")
+		return nil, badinput.Errorf("%s has a value of the wrong kind%s", name, document.MismatchedField(err)).WithFix("quote names that look like numbers, and check that each *-data field is base64")
 	}
 	if kind := k.config.Kind; kind != "" && kind != "Config" || len(k.config.Contexts) == 0 && len(k.config.Clusters) != 1 {
-		return nil, input.Errorf("%s is not a kubeconfig with a context", name).WithFix("check that it is the right file")
+		return nil, badinput.Errorf("%s is not a kubeconfig with a context", name).WithFix("check that it is the right file")
 	}
 	if k.decoded, err = json.Marshal(k.config); err != nil {
 		return nil, err
@@ -80,22 +82,22 @@ func (k *Kubeconfig) pick(file, contextName string) error {
 	users := names(c.AuthInfos, func(e clientcmdv1.NamedAuthInfo) string { return e.Name })
 	for _, list := range [][]string{contexts, clusters, users} {
 		if len(slices.Compact(slices.Sorted(slices.Values(list)))) != len(list) {
-			return input.Errorf("%s has two contexts, clusters or users of the same name", file).WithFix("rename or remove one: client-go refuses such a file")
+			return badinput.Errorf("%s has two contexts, clusters or users of the same name", file).WithFix("rename or remove one: client-go refuses such a file")
 		}
 	}
 
 	at := slices.Index(contexts, contextName)
 	if at < 0 {
-		problem := input.Errorf("%s has no context %q", file, contextName)
+		problem := badinput.Errorf("%s has no context %q", file, contextName)
 		if contextName == "" {
-			problem = input.Errorf("%s has no current context", file)
+			problem = badinput.Errorf("%s has no current context", file)
 		}
 		return problem.WithFix("set current-context, or when converting give --context; it has: " + safetext.Excerpt(strings.Join(contexts, ", ")))
 	}
 	picked := &c.Contexts[at]
 	context := &picked.Context
 	if at = slices.Index(clusters, context.Cluster); at < 0 {
-		return input.Errorf("%s has no cluster %q", file, context.Cluster).WithFix("add the cluster that its context names")
+		return badinput.Errorf("%s has no cluster %q", file, context.Cluster).WithFix("add the cluster that its context names")
 	}
 	k.Cluster = &c.Clusters[at].Cluster
 
@@ -186,7 +188,7 @@ func (k *Kubeconfig) ResolvePaths(dir string) {
 		}
 	}
 	for _, path := range paths {
-		if *path != "" && !input.IsAbs(*path) {
+		if *path != "" && !safefile.IsAbs(*path) {
 			*path = filepath.Join(dir, *path)
 		}
 	}
@@ -198,9 +200,9 @@ func (k *Kubeconfig) Marshal() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	merged, err := input.Overlay(k.original, k.decoded, changed)
+	merged, err := document.Overlay(k.original, k.decoded, changed)
 	if err != nil {
 		return nil, err
 	}
-	return input.ToYAML(merged)
+	return document.ToYAML(merged)
 }

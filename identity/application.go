@@ -15,7 +15,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"software.sslmate.com/src/go-pkcs12"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
+	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -72,10 +73,10 @@ func (c Client) ApplicationToken(ctx context.Context, app Application, audience 
 
 func (app Application) credential(options azcore.ClientOptions) (azcore.TokenCredential, error) {
 	if authority, err := url.Parse(app.Authority); err != nil || authority.Scheme != "https" || authority.Host == "" || authority.User != nil {
-		return nil, input.Errorf("the authority host is not an https:// URL").WithFix("give one such as https://login.microsoftonline.com/")
+		return nil, badinput.Errorf("the authority host is not an https:// URL").WithFix("give one such as https://login.microsoftonline.com/")
 	}
 	if strings.Trim(app.TenantID, ".") == "" || !safetext.ContainsOnly(app.TenantID, ".-") {
-		return nil, input.Errorf("%q is not a tenant ID", app.TenantID).WithFix("give the tenant's GUID or domain name")
+		return nil, badinput.Errorf("%q is not a tenant ID", app.TenantID).WithFix("give the tenant's GUID or domain name")
 	}
 	options.Cloud.ActiveDirectoryAuthorityHost = app.Authority
 	switch {
@@ -86,7 +87,7 @@ func (app Application) credential(options azcore.ClientOptions) (azcore.TokenCre
 	case app.Certificate != nil:
 		chain, key, err := parseCertificate(app.Certificate, app.CertificatePassword)
 		if err != nil {
-			return nil, input.Errorf("the client certificate cannot be used: %w", err).
+			return nil, badinput.Errorf("the client certificate cannot be used: %w", err).
 				WithFix("give a PEM file with the certificate and its unencrypted RSA key, or a PFX file and its password")
 		}
 		// Sending the chain lets Entra trust a renewed certificate by its subject and issuer.
@@ -98,7 +99,7 @@ func (app Application) credential(options azcore.ClientOptions) (azcore.TokenCre
 }
 
 func parseCertificate(data []byte, password string) ([]*x509.Certificate, crypto.PrivateKey, error) {
-	if text, _ := input.Text("", data); strings.Contains(text, "-----BEGIN") {
+	if text, _ := safefile.Text("", data); strings.Contains(text, "-----BEGIN") {
 		return azidentity.ParseCertificates([]byte(text), nil)
 	}
 	// The SDK's PFX reader lacks the AES encryption that OpenSSL 3 writes by default.

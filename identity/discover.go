@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"github.com/arclogin/arclogin/arc"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
+	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -79,10 +80,10 @@ func (d *discovery) choose(ctx context.Context, prefer Preference) error {
 		return nil
 	case Arc, Auto, "":
 	default:
-		return input.Errorf("unknown source %q", prefer.Kind).WithFix("use auto, arc or vm")
+		return badinput.Errorf("unknown source %q", prefer.Kind).WithFix("use auto, arc or vm")
 	}
 
-	settings, err := input.Await(ctx, "one of the Arc agent's settings files", d.Host.Settings)
+	settings, err := safefile.Await(ctx, "one of the Arc agent's settings files", d.Host.Settings)
 	d.source = Source{Looked: settings.Looked, Ignored: settings.Ignored}
 	if err != nil {
 		return err
@@ -127,7 +128,7 @@ func (d *discovery) applyRules(ctx context.Context, agent string) (kind Kind, ev
 
 // isBoth finds a machine with two identities, whose roles are easily given to the wrong one.
 func (d *discovery) isBoth(ctx context.Context) bool {
-	return input.Exists(d.Host.Config) && d.Host.AssetTag() == azureAssetTag && !d.neverEnrolled(ctx)
+	return safefile.Exists(d.Host.Config) && d.Host.AssetTag() == azureAssetTag && !d.neverEnrolled(ctx)
 }
 
 // note records what a look at place found, and passes the result on.
@@ -177,7 +178,7 @@ func vmTokenURL(base string) (string, error) {
 	base = cmp.Or(base, defaultVMEndpoint)
 	endpoint, err := url.Parse(base)
 	if err != nil || endpoint.Scheme != "http" || endpoint.Hostname() == "" || endpoint.User != nil || strings.ContainsAny(base, "?#") {
-		return "", input.Errorf("the VM endpoint is not a plain http:// URL").WithFix("set --vm-endpoint or ARCLOGIN_VM_ENDPOINT to http://HOST[:PORT], or remove it")
+		return "", badinput.Errorf("the VM endpoint is not a plain http:// URL").WithFix("set --vm-endpoint or ARCLOGIN_VM_ENDPOINT to http://HOST[:PORT], or remove it")
 	}
 	return strings.TrimSuffix(strings.TrimRight(base, "/"), vmTokenPath) + vmTokenPath, nil
 }

@@ -9,7 +9,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
+	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -97,12 +98,12 @@ func (s Source) refusal(reply *wire.Reply, keyed bool) error {
 }
 
 func (c Client) canReadConfig() bool {
-	_, err := input.ReadRegular(c.Host.Config, input.MaxSize)
+	_, err := safefile.ReadRegular(c.Host.Config, safefile.MaxSize)
 	return err == nil
 }
 
 func (c Client) neverEnrolled(ctx context.Context) bool {
-	never, _ := input.Await(ctx, c.Host.Config, func() (bool, error) { return c.Host.NeverEnrolled(), nil })
+	never, _ := safefile.Await(ctx, c.Host.Config, func() (bool, error) { return c.Host.NeverEnrolled(), nil })
 	return never
 }
 
@@ -122,6 +123,6 @@ func (s Selector) names(token string) bool {
 }
 
 func ownIDError(source Source, selector Selector) error {
-	return input.Errorf("%s takes no ID for the system-assigned identity, and %s is this machine's own", source, selector.ClientID+selector.ObjectID).
+	return badinput.Errorf("%s takes no ID for the system-assigned identity, and %s is this machine's own", source, selector.ClientID+selector.ObjectID).
 		WithFix("remove --client-id, --object-id and AZURE_CLIENT_ID: without them, the machine's own identity is used")
 }

@@ -18,7 +18,8 @@ import (
 	"time"
 
 	"github.com/arclogin/arclogin/arc"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
+	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -64,7 +65,7 @@ func (s Source) tokenURL(selector Selector, audience string) (endpoint *url.URL,
 		err = errors.New("is not that of a managed identity source")
 	}
 	if err != nil {
-		return nil, input.Errorf("the endpoint %w", err).WithFix("use a source that Discover returned")
+		return nil, badinput.Errorf("the endpoint %w", err).WithFix("use a source that Discover returned")
 	}
 	query := url.Values{"api-version": {version}, "resource": {strings.TrimSuffix(audience, "/.default")}}
 	for name, id := range map[string]string{"client_id": selector.ClientID, "object_id": selector.ObjectID, "msi_res_id": selector.ResourceID} {
@@ -73,7 +74,7 @@ func (s Source) tokenURL(selector Selector, audience string) (endpoint *url.URL,
 		}
 	}
 	if len(query) > 3 {
-		return nil, input.Errorf("the identity is named by more than one ID").WithFix("give the client ID, the object ID or the resource ID")
+		return nil, badinput.Errorf("the identity is named by more than one ID").WithFix("give the client ID, the object ID or the resource ID")
 	}
 	endpoint.RawQuery = query.Encode()
 	return endpoint, nil
@@ -114,14 +115,14 @@ func (g *guard) send(sdkRequest *http.Request) (*wire.Reply, error) {
 
 func (g *guard) vetChallenge(ctx context.Context, reply *wire.Reply) error {
 	challenge := reply.Header.Get("Www-Authenticate")
-	path, err := input.Await(ctx, g.client.Host.KeyDir, func() (string, error) { return g.client.Host.VetChallenge(challenge) })
+	path, err := safefile.Await(ctx, g.client.Host.KeyDir, func() (string, error) { return g.client.Host.VetChallenge(challenge) })
 	switch {
 	case errors.Is(err, arc.ErrBadChallenge):
 		return g.source.errorf(Untrusted, "%w", err)
 	case err != nil:
 		unreadable := g.source.errorf(KeyUnreadable, "answered, but its challenge key cannot be read: %w", err)
 		// The directory is there and the key is not: the agent may have just restarted.
-		if errors.Is(err, os.ErrNotExist) && input.Exists(g.client.Host.KeyDir) {
+		if errors.Is(err, os.ErrNotExist) && safefile.Exists(g.client.Host.KeyDir) {
 			return &wire.Transient{Err: unreadable, MaxTries: maxRefusalRetries}
 		}
 		return unreadable

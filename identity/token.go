@@ -22,7 +22,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/arclogin/arclogin/arc"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/processenv"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -169,7 +169,7 @@ func (t *sdkTry) steer() {
 		"AZURE_REGIONAL_AUTHORITY_NAME": "", "MSAL_FORCE_REGION": "",
 	}
 	maps.Copy(variables, t.variables)
-	t.unsteer = input.Override(variables)
+	t.unsteer = processenv.Override(variables)
 }
 
 // Do stands in for an http.Client, which would follow redirects.

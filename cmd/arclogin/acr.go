@@ -6,8 +6,8 @@ import (
 
 	"github.com/arclogin/arclogin/credential"
 	"github.com/arclogin/arclogin/internal/acr"
-	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
+	"github.com/arclogin/arclogin/internal/safefile"
 )
 
 func acrCommand() command {
@@ -58,7 +58,7 @@ func answer(ctx context.Context, sys system, pull *invocation.Pull, respond func
 	}
 	runtime.GOMAXPROCS(2) // or loading the trust store would hold up the requests for the token
 	provider.Identity, provider.Network = sys.identityClient(pull.Identity), acr.NewNetwork(sys.dial, sys.env.Get, sys.log(pull.Verbose.Value))
-	request, err := input.ReadStdin(ctx, sys.stdin)
+	request, err := safefile.ReadStdin(ctx, sys.stdin)
 	if err != nil {
 		return err
 	}

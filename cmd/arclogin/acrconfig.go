@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/arclogin/arclogin/internal/invocation"
-	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/kubelet"
+	"github.com/arclogin/arclogin/internal/provider"
 )
 
 func acrConfigCommand() command {
@@ -17,41 +18,41 @@ func acrConfigCommand() command {
 		examples: `  sudo arclogin acr-config --out /etc/kubernetes/credential-providers.yaml
   arclogin acr-config --kubelet-version 1.29 --os windows`,
 		declare: func(set *invocation.FlagSet) action {
-			provider := addProviderFlags(set)
-			set.StringVar(&provider.OS, "os", provider.OS, "the node's `OS`: linux or windows")
+			config := addProviderFlags(set)
+			set.StringVar(&config.OS, "os", config.OS, "the node's `OS`: linux or windows")
 			version, out := addKubeletVersionFlag(set), addOutFlag(set)
-			provider.Pull.Options().AddTo(set)
+			config.Pull.Options().AddTo(set)
 
 			return func(ctx context.Context, sys system) (err error) {
-				if err := sys.warnAbout(provider.Pull.Resolve(sys.env.Get)); err != nil {
+				if err := sys.warnAbout(config.Pull.Resolve(sys.env.Get)); err != nil {
 					return err
 				}
 				// Only a kubelet that is not on PATH is looked for in the units.
-				var kubelet node.Kubelet
+				var k kubelet.Kubelet
 				if _, err := exec.LookPath("kubelet"); err != nil {
-					kubelet, _ = sys.machine.Installed()
+					k, _ = sys.machine.Installed()
 				}
-				if provider.Version, err = sys.machine.Version(ctx, kubelet, *version); err != nil {
+				if config.Version, err = sys.machine.Version(ctx, k, *version); err != nil {
 					return err
 				}
 				ctx, cancel := context.WithTimeout(ctx, time.Minute)
 				defer cancel()
-				provider.Notify = sys.stderr.say
-				return sys.deliver(provider.Write(ctx, *out))
+				config.Notify = sys.stderr.say
+				return sys.deliver(config.Write(ctx, *out))
 			}
 		},
 	}
 }
 
-func addProviderFlags(set *invocation.FlagSet) *node.Provider {
-	provider := &node.Provider{OS: "linux", Pull: invocation.NewPull()}
+func addProviderFlags(set *invocation.FlagSet) *provider.Config {
+	config := &provider.Config{OS: "linux", Pull: invocation.NewPull()}
 	if runtime.GOOS == "windows" {
-		provider.OS = "windows"
+		config.OS = "windows"
 	}
-	set.BoolVar(&provider.PerPod, "per-pod", false, "pull with each pod's identity instead of the node's (kubelet 1.33 on)")
-	set.StringVar(&provider.Proxy, "https-proxy", "", "reach registries through the proxy at this `URL`")
-	set.StringVar(&provider.NoProxy, "no-proxy", "", "`hosts` to reach without the proxy, with commas between them")
-	return provider
+	set.BoolVar(&config.PerPod, "per-pod", false, "pull with each pod's identity instead of the node's (kubelet 1.33 on)")
+	set.StringVar(&config.Proxy, "https-proxy", "", "reach registries through the proxy at this `URL`")
+	set.StringVar(&config.NoProxy, "no-proxy", "", "`hosts` to reach without the proxy, with commas between them")
+	return config
 }
 
 func addKubeletVersionFlag(set *invocation.FlagSet) *string {

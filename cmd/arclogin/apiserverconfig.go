@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/cluster"
-	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
@@ -24,7 +24,7 @@ func apiServerConfigCommand() command {
 
 			return func(ctx context.Context, sys system) error {
 				if !set.Changed("server-id") {
-					return input.Errorf("apiserver-config needs the cluster's audience").WithFix("give --server-id with the ID of an Entra application that you registered for this cluster")
+					return badinput.Errorf("apiserver-config needs the cluster's audience").WithFix("give --server-id with the ID of an Entra application that you registered for this cluster")
 				}
 				claims, err := ownClaims(ctx, sys, token)
 				if err != nil {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/invocation"
 )
 
@@ -35,10 +35,10 @@ func dockerCredentialCommand() command {
 				case "version":
 					return dispatch(ctx, []string{"arclogin", "version"}, sys)
 				case "store":
-					return input.Errorf("this credential helper stores nothing").
+					return badinput.Errorf("this credential helper stores nothing").
 						WithFix("pull without logging in; to use another login, take the registry out of credHelpers")
 				}
-				return input.Errorf("docker-credential needs an action").WithFix("give get, with the registry's name on stdin, or list, erase or version")
+				return badinput.Errorf("docker-credential needs an action").WithFix("give get, with the registry's name on stdin, or list, erase or version")
 			}
 		},
 	}
@@ -47,7 +47,7 @@ func dockerCredentialCommand() command {
 func answerDocker(ctx context.Context, sys system, provider acr.Provider, data []byte) error {
 	serverURL := strings.TrimSpace(string(data))
 	if serverURL == "" {
-		return input.Errorf("stdin names no registry").WithFix("send one, such as myregistry.azurecr.io")
+		return badinput.Errorf("stdin names no registry").WithFix("send one, such as myregistry.azurecr.io")
 	}
 	host, _, _ := strings.Cut(strings.TrimPrefix(serverURL, "https://"), "/")
 	server := provider.LoginServer(host)

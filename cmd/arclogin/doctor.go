@@ -8,8 +8,8 @@ import (
 	"os/exec"
 
 	"github.com/arclogin/arclogin/internal/advice"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/doctor"
-	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
 )
 
@@ -34,7 +34,7 @@ func doctorCommand() command {
 
 			return func(ctx context.Context, sys system) (err error) {
 				if *wait < 0 {
-					return input.Errorf("--wait is negative").WithFix("give a duration such as --wait 5m")
+					return badinput.Errorf("--wait is negative").WithFix("give a duration such as --wait 5m")
 				}
 				// The report has a check for these warnings.
 				d.Overruled, err = options.ApplyVariables(sys.env.Get)

@@ -13,8 +13,31 @@ const module = "github.com/arclogin/arclogin/"
 
 // order lists every shipped package from the bottom up. Each may import only those before it.
 var order = []string{
-	"internal/safetext", "internal/input", "internal/wire", "credential", "arc", "identity",
-	"internal/acr", "internal/invocation", "internal/cluster", "internal/node", "internal/advice", "internal/doctor", "cmd/arclogin",
+	"internal/safetext",
+	"internal/badinput",
+	"internal/safefile",
+	"internal/outfile",
+	"internal/document",
+	"internal/program",
+	"internal/processenv",
+	"internal/settings",
+	"internal/systemd",
+	"internal/wire",
+	"credential",
+	"arc",
+	"identity",
+	"internal/acr",
+	"internal/invocation",
+	"internal/cluster",
+	"internal/kubelet",
+	"internal/kubeconfig",
+	"internal/provider",
+	"internal/apiserver",
+	"internal/aks",
+	"internal/setup",
+	"internal/advice",
+	"internal/doctor",
+	"cmd/arclogin",
 }
 
 func goList(t *testing.T, goos string, args ...string) []string {

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/cluster"
-	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
-	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/kubeconfig"
 )
 
 func kubeconfigCommand() command {
@@ -28,7 +28,7 @@ func kubeconfigCommand() command {
 
 			return func(ctx context.Context, sys system) error {
 				if k.From == "" && (k.Server == "" || k.CAFile == "" || k.Context != "") || k.From != "" && k.Server+k.CAFile != "" {
-					return input.Errorf("kubeconfig either builds a file or converts one").WithFix("give --server URL --certificate-authority FILE, or else --from FILE [--context NAME]")
+					return badinput.Errorf("kubeconfig either builds a file or converts one").WithFix("give --server URL --certificate-authority FILE, or else --from FILE [--context NAME]")
 				}
 				if err := cmp.Or(checkNodeName(set, k.NodeName), sys.warnAbout(options.ApplyVariables(sys.env.Get))); err != nil {
 					return err
@@ -42,8 +42,8 @@ func kubeconfigCommand() command {
 	}
 }
 
-func addClusterFlags(set *invocation.FlagSet) *node.Kubeconfig {
-	k := &node.Kubeconfig{Stanza: node.Stanza{Token: invocation.NewToken()}}
+func addClusterFlags(set *invocation.FlagSet) *kubeconfig.Request {
+	k := &kubeconfig.Request{Stanza: kubeconfig.Stanza{Token: invocation.NewToken()}}
 	set.StringVar(&k.Server, "server", "", "the API server's `URL`")
 	set.StringVar(&k.CAFile, "certificate-authority", "", "the cluster's CA `file`, to embed")
 	return k

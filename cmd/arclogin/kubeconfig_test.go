@@ -20,7 +20,7 @@ import (
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/emulator"
 	"github.com/arclogin/arclogin/internal/invocation"
-	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/testhost"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -35,7 +35,7 @@ func inProcess(t *testing.T, env []string, dial wire.DialFunc, args ...string) (
 		env = append([]string{"ARCLOGIN_SOURCE=arc"}, env...)
 	}
 	code = run(t.Context(), append([]string{"arclogin"}, args...), system{
-		stdin: strings.NewReader(""), stdout: &out, stderr: &console{out: &errs}, dial: dial, machine: node.Machine{Root: cmp.Or(testhost.Getenv(env...)("ROOT"), "/nonexistent")},
+		stdin: strings.NewReader(""), stdout: &out, stderr: &console{out: &errs}, dial: dial, machine: kubelet.Machine{Root: cmp.Or(testhost.Getenv(env...)("ROOT"), "/nonexistent")},
 		env: invocation.ParseEnv(append([]string{"IMDS_ENDPOINT=http://localhost:1"}, env...)),
 	})
 	return out.String(), errs.String(), code

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -131,5 +131,5 @@ func checkOutput(format string, known ...string) error {
 	if slices.Contains(known, format) {
 		return nil
 	}
-	return input.Errorf("unknown output format %q", format).WithFix("give -o " + strings.Join(known, ", or -o "))
+	return badinput.Errorf("unknown output format %q", format).WithFix("give -o " + strings.Join(known, ", or -o "))
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/cluster"
-	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
@@ -39,11 +39,11 @@ func rbacCommand() command {
 				named := slices.Concat(access.Users, access.Groups)
 				switch impersonates := access.Join == cluster.Impersonate; {
 				case !impersonates && access.NodeName != "":
-					return input.Errorf("--node-name is only for --join impersonate: --join %s cannot tie a machine to one name", access.Join).WithFix("add --join impersonate, or leave --node-name out")
+					return badinput.Errorf("--node-name is only for --join impersonate: --join %s cannot tie a machine to one name", access.Join).WithFix("add --join impersonate, or leave --node-name out")
 				case impersonates && access.NodeName == "" && len(access.Users) == 1:
-					return input.Errorf("the name of another machine's node is not known here").WithFix("give --node-name NAME")
+					return badinput.Errorf("the name of another machine's node is not known here").WithFix("give --node-name NAME")
 				case named != nil && token.Selector.Origin.Layer == invocation.Flag:
-					return input.Errorf("%s chooses an identity of this machine, which --user and --group replace", token.Selector.Origin.Name).WithFix("give that identity's object ID as a --user")
+					return badinput.Errorf("%s chooses an identity of this machine, which --user and --group replace", token.Selector.Origin.Name).WithFix("give that identity's object ID as a --user")
 				case named == nil:
 					err = addThisMachine(ctx, sys, token, &access)
 				}

@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/arclogin/arclogin/identity"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/cluster"
-	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
-	"github.com/arclogin/arclogin/internal/node"
 	"github.com/arclogin/arclogin/internal/safetext"
+	"github.com/arclogin/arclogin/internal/setup"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -28,7 +28,7 @@ func setupCommand() command {
   sudo arclogin setup --restart    # pulls alone
   sudo arclogin setup --undo`,
 		declare: func(set *invocation.FlagSet) action {
-			s := node.Setup{Cluster: addClusterFlags(set)}
+			s := setup.Setup{Cluster: addClusterFlags(set)}
 			set.StringVar(&s.Cluster.From, "from", "", "take the server and the CA, and nothing else, from this kubeconfig `file`")
 			join := addJoinFlag(set)
 			set.StringVar(&s.NodeName, "node-name", "", "the node's `name`, if not the host's")
@@ -52,7 +52,7 @@ func setupCommand() command {
 				ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 				defer cancel()
 				token := s.Cluster.Token
-				s.Machine, s.KubeletVersion, s.Given = sys.machine, *version, set.Changed
+				s.Machine, s.KubeletVersion, s.Given = setup.Machine{Machine: sys.machine}, *version, set.Changed
 				s.Cluster.Client, s.Provider.Pull.Identity = sys.identityClient(token.Identity), token.Identity
 				s.Cluster.Client.Notify = onceEach(sys.stderr.say)
 				s.Provider.Notify = s.Cluster.Client.Notify
@@ -63,9 +63,9 @@ func setupCommand() command {
 					s.Provider = nil
 				}
 
-				var plan *node.Plan
+				var plan *setup.Plan
 				if *undo {
-					plan, err = sys.machine.Undo()
+					plan, err = s.Undo()
 				} else {
 					plan, err = planSetup(ctx, sys, &s)
 				}
@@ -91,36 +91,36 @@ func setupCommand() command {
 }
 
 // checkSetupFlags refuses a flag that would have no effect.
-func checkSetupFlags(set *invocation.FlagSet, s node.Setup) (err error) {
+func checkSetupFlags(set *invocation.FlagSet, s setup.Setup) (err error) {
 	hasCluster := set.Changed("server") || set.Changed("certificate-authority") || set.Changed("from")
 	isOn := func(name string) bool { return set.Lookup(name).Value.String() == "true" }
 	set.Visit(func(flag *pflag.Flag) {
 		switch {
 		case isOn("undo") && !slices.Contains([]string{"undo", "dry-run", "restart", "output", "verbose"}, flag.Name):
-			err = input.Errorf("--undo takes no --%s", flag.Name).WithFix("leave it out: --undo takes back all that setup wrote")
+			err = badinput.Errorf("--undo takes no --%s", flag.Name).WithFix("leave it out: --undo takes back all that setup wrote")
 		case !hasCluster && slices.Contains([]string{"join", "node-name", "cluster-dns", "server-id"}, flag.Name):
-			err = input.Errorf("--%s needs a cluster", flag.Name).WithFix("give --server URL --certificate-authority FILE, or --from FILE")
+			err = badinput.Errorf("--%s needs a cluster", flag.Name).WithFix("give --server URL --certificate-authority FILE, or --from FILE")
 		}
 	})
 	if k := s.Cluster; hasCluster && (k.From == "" && (k.Server == "" || k.CAFile == "") || k.From != "" && k.Server+k.CAFile != "") {
-		return input.Errorf("the cluster is named in part, or twice").WithFix("give --server URL --certificate-authority FILE, or else --from FILE")
+		return badinput.Errorf("the cluster is named in part, or twice").WithFix("give --server URL --certificate-authority FILE, or else --from FILE")
 	}
 	for _, address := range s.ClusterDNS {
 		if net.ParseIP(address) == nil {
-			return input.Errorf("--cluster-dns is not an IP address").WithFix("give that of the service kube-dns, such as 10.0.0.10")
+			return badinput.Errorf("--cluster-dns is not an IP address").WithFix("give that of the service kube-dns, such as 10.0.0.10")
 		}
 	}
 	return err
 }
 
 // planSetup puts the cluster admin's step first.
-func planSetup(ctx context.Context, sys system, s *node.Setup) (*node.Plan, error) {
+func planSetup(ctx context.Context, sys system, s *setup.Setup) (*setup.Plan, error) {
 	plan, err := s.Plan(ctx)
 	if err != nil {
 		return nil, err
 	}
 	later, perPod := plan.Next, s.Provider != nil && s.Provider.PerPod
-	plan.Next = []node.Step{}
+	plan.Next = []setup.Step{}
 	if s.Cluster != nil {
 		what, command := "As a cluster admin, give this machine its roles, unless a group has them", []string{"arclogin", "rbac", "--join", string(s.Join)}
 		if s.Join == cluster.Impersonate {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/emulator"
-	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
@@ -77,7 +77,7 @@ func (m throwaway) snapshot() map[string]string {
 }
 
 func (m throwaway) kubeletArgs() string {
-	return strings.Join(testhost.Must(node.Machine{Root: m.root}.Installed())(m).Args, " ")
+	return strings.Join(testhost.Must(kubelet.Machine{Root: m.root}.Installed())(m).Args, " ")
 }
 
 func expect(t *testing.T, text string, wants ...string) {
@@ -260,7 +260,7 @@ func TestAnEditedConfigStaysInUse(t *testing.T) {
 	expect(t, m.setup(advice.OK, joinFlags+"-o json"), `"changed": false`)
 	expect(t, m.kubeletArgs(), "--config=/etc/kubernetes/arclogin-kubelet.yaml")
 
-	machine := node.Machine{Root: m.root}
+	machine := kubelet.Machine{Root: m.root}
 	m.edit("usr/lib/systemd/system/kubelet.service", "", "ExecStart=\nExecStart=/usr/bin/kubelet -v=2\n")
 	if !machine.HasOldCommandLine(testhost.Must(machine.Installed())(t)) {
 		t.Error("a new command line under the drop-in is not noticed")

@@ -12,7 +12,7 @@ import (
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/invocation"
-	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -24,7 +24,7 @@ type system struct {
 	stderr  *console
 	env     invocation.Env
 	dial    wire.DialFunc
-	machine node.Machine
+	machine kubelet.Machine
 }
 
 func (sys system) log(verbose bool) wire.Log {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -67,7 +67,7 @@ func NewRegistries(suffixes, mirrors []string) (r Registries, err error) {
 		suffix := strings.TrimLeft(given, "*.")
 		// One label would send tokens to every name under a top-level domain.
 		if !isHost(suffix) || !strings.Contains(suffix, ".") || strings.Contains(suffix, ":") {
-			return r, input.Errorf("%q is not a registry suffix", given).WithFix("give a domain such as azurecr.example.com")
+			return r, badinput.Errorf("%q is not a registry suffix", given).WithFix("give a domain such as azurecr.example.com")
 		}
 		r.Suffixes = slices.Compact(append(r.Suffixes, strings.ToLower(suffix)))
 	}
@@ -80,7 +80,7 @@ func NewRegistries(suffixes, mirrors []string) (r Registries, err error) {
 		host, path, _ := strings.Cut(strings.TrimSuffix(pair[at+1:], "/"), "/")
 		source, target := pair[:max(at, 0)], direct.LoginServer(host)
 		if !isHost(source) || target == "" || path != "" && !IsRepository(path) {
-			return r, input.Errorf("%q is not a registry mirror", pair).WithFix("give HOST:LOGIN-SERVER[/PATH], such as --registry-mirror mcr.microsoft.com:myregistry.azurecr.io")
+			return r, badinput.Errorf("%q is not a registry mirror", pair).WithFix("give HOST:LOGIN-SERVER[/PATH], such as --registry-mirror mcr.microsoft.com:myregistry.azurecr.io")
 		}
 		r.Mirrors[source] = target
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/arclogin/arclogin/arc"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -31,7 +31,7 @@ func (n Network) unusedAgentProxy(req *http.Request) string {
 	if n.agentConfig == "" {
 		return ""
 	}
-	text, _ := input.ReadText(filepath.Join(filepath.Dir(n.agentConfig), "localconfig.json"))
+	text, _ := safefile.ReadText(filepath.Join(filepath.Dir(n.agentConfig), "localconfig.json"))
 	var config struct {
 		URL string `json:"proxy.url"`
 	}

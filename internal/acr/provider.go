@@ -12,7 +12,7 @@ import (
 	providerv1 "k8s.io/kubelet/pkg/apis/credentialprovider/v1"
 
 	"github.com/arclogin/arclogin/identity"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -133,7 +133,7 @@ func (p Provider) forPod(ctx context.Context, server string, request *providerv1
 		DisableInstanceDiscovery: true,
 	}
 	if app.ClientID == "" || app.TenantID == "" {
-		return providerv1.AuthConfig{}, input.Errorf("the request has a service account token, but not both annotations that name its identity").
+		return providerv1.AuthConfig{}, badinput.Errorf("the request has a service account token, but not both annotations that name its identity").
 			WithFix("annotate the service account with " + ClientIDAnnotation + " and " + TenantIDAnnotation + ", and list both in the provider's tokenAttributes")
 	}
 	return p.exchange(ctx, server, func() (identity.Token, error) { return p.Identity.ApplicationToken(ctx, app, p.Audience) })

@@ -10,7 +10,7 @@ import (
 
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/acr"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -60,7 +60,7 @@ func For(err error, goos string) Advice {
 	if failure, ok := errors.AsType[*acr.Error](err); ok {
 		a.Code, a.Hint = forRegistry(failure)
 	}
-	if bad, ok := errors.AsType[*input.Error](err); ok {
+	if bad, ok := errors.AsType[*badinput.Error](err); ok {
 		if a.Hint = bad.Fix; a.Code == Other {
 			a.Code = BadInput
 		}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/arclogin/arclogin/identity"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -56,7 +56,7 @@ func (p platform) inContainer() platform {
 	if os.Geteuid() == 0 && !says("/proc/self/uid_map", "0 0 4294967295") {
 		p.readKeys = "this root is in a user namespace, and is nobody to the host: mount the key directory with :idmap (BindReadOnly=" + keyDir + ":" + keyDir + ":idmap), or set PrivateUsers=no"
 	}
-	if !input.Exists("/opt/azcmagent") && says("/proc/self/mountinfo", " "+keyDir+" ") || says("/run/systemd/container", "nspawn") {
+	if !safefile.Exists("/opt/azcmagent") && says("/proc/self/mountinfo", " "+keyDir+" ") || says("/run/systemd/container", "nspawn") {
 		p.startAgent = "a container reaches the agent only on the host's network (nspawn: VirtualEthernet=no; a pod: hostNetwork: true); if it is on it, run 'systemctl start himdsd' on the host"
 	}
 	return p

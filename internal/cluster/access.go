@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -103,11 +103,11 @@ func (a Access) check() error {
 	for _, s := range a.subjects() {
 		switch kind := strings.ToLower(s.kind); {
 		case s.name == "" || s.name != strings.TrimSpace(safetext.Line(s.name)):
-			return input.Errorf("the %s %q is empty, or has stray spaces or control characters", kind, s.name).WithFix(fix)
+			return badinput.Errorf("the %s %q is empty, or has stray spaces or control characters", kind, s.name).WithFix(fix)
 		case strings.HasPrefix(s.name, "system:"):
-			return input.Errorf("the %s %q is one of Kubernetes' own, not a machine's", kind, s.name).WithFix(fix)
+			return badinput.Errorf("the %s %q is one of Kubernetes' own, not a machine's", kind, s.name).WithFix(fix)
 		case slices.Contains(seen, s.suffix()):
-			return input.Errorf("two bindings would be named after %q, and one would replace the other", s.name).WithFix(fix)
+			return badinput.Errorf("two bindings would be named after %q, and one would replace the other", s.name).WithFix(fix)
 		}
 		seen = append(seen, s.suffix())
 	}
@@ -115,7 +115,7 @@ func (a Access) check() error {
 		return nil
 	}
 	if len(a.Users) > 1 || len(a.Groups) > 0 {
-		return input.Errorf("--join impersonate ties one machine to one node, so it takes no group and no second user").
+		return badinput.Errorf("--join impersonate ties one machine to one node, so it takes no group and no second user").
 			WithFix("run it once for each machine, or use --join bootstrap for a fleet")
 	}
 	return CheckNodeName(a.NodeName)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -44,7 +44,7 @@ func Authentication(token safetext.Claims) (string, error) { return authenticati
 
 func authentication(token safetext.Claims, mapping string) (string, error) {
 	if !strings.HasPrefix(token.Issuer, "https://") || !safetext.IsToken(token.Issuer) || !safetext.IsToken(token.Audience) {
-		return "", input.Errorf("the token does not have an https:// issuer and one audience, but %q and %q", token.Issuer, token.Audience).
+		return "", badinput.Errorf("the token does not have an https:// issuer and one audience, but %q and %q", token.Issuer, token.Audience).
 			WithFix("Entra's tokens do: check which program is answering, with -v")
 	}
 	return fmt.Sprintf(trust, token.Issuer, token.Audience) + mapping, nil
@@ -61,12 +61,12 @@ type Machine struct {
 // in the resource group of this token's machine is the node of its own name.
 func NodeAuthentication(token safetext.Claims) (config string, own Machine, err error) {
 	if token.ResourceID == "" {
-		return "", own, input.Errorf("the token has no resource ID (xms_mirid), so it cannot name a node").
+		return "", own, badinput.Errorf("the token has no resource ID (xms_mirid), so it cannot name a node").
 			WithFix("Entra is reported to leave it out unless --server-id is a Microsoft service, such as https://management.azure.com; or drop --as-node and use 'arclogin rbac'")
 	}
 	part := strings.Split(token.ResourceID, "/")
 	if len(part) != 9 || !strings.EqualFold(strings.Join([]string{part[0], part[1], part[3], part[5], part[6], part[7]}, "/"), "/subscriptions/resourcegroups/providers/Microsoft.HybridCompute/machines") {
-		return "", own, input.Errorf("--as-node is for an Arc machine's own identity, and this token is for %s", token.ResourceID).
+		return "", own, badinput.Errorf("--as-node is for an Arc machine's own identity, and this token is for %s", token.ResourceID).
 			WithFix("run it on an Arc machine in the nodes' resource group, with no user-assigned identity chosen")
 	}
 	own = Machine{ResourceGroup: part[4], NodeName: strings.ToLower(part[8])}

@@ -8,7 +8,7 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
@@ -37,7 +37,7 @@ func TestTokensThatCannotMakeAConfiguration(t *testing.T) {
 		{issuer, "", machine, "one audience"},
 	} {
 		config, _, err := NodeAuthentication(safetext.Claims{Issuer: c.issuer, Audience: c.audience, ResourceID: c.resourceID})
-		if bad, ok := errors.AsType[*input.Error](err); !ok || bad.Fix == "" || !strings.Contains(err.Error(), c.want) || config != "" {
+		if bad, ok := errors.AsType[*badinput.Error](err); !ok || bad.Fix == "" || !strings.Contains(err.Error(), c.want) || config != "" {
 			t.Errorf("%+v: got %v and %q", c, err, config)
 		}
 	}

@@ -4,7 +4,7 @@ package cluster
 import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 )
 
 // NodeGroup and NodePrefix make a user one whom the Node authorizer confines.
@@ -30,7 +30,7 @@ func ParseJoin(word string) (Join, error) {
 	case Bootstrap, Kubeadm, Impersonate, Direct:
 		return join, nil
 	}
-	return "", input.Errorf("%q is not a way to join", word).WithFix("give --join bootstrap, kubeadm, impersonate or direct")
+	return "", badinput.Errorf("%q is not a way to join", word).WithFix("give --join bootstrap, kubeadm, impersonate or direct")
 }
 
 // UsesCertificate reports whether kubelet needs the token only to get a client certificate.
@@ -39,7 +39,7 @@ func (j Join) UsesCertificate() bool { return j == Bootstrap || j == Kubeadm }
 // CheckNodeName refuses a name that the API server would.
 func CheckNodeName(name string) error {
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return input.Errorf("%q is not a node name", name).WithFix("give the name that kubelet registers: its host name in lower case, or its --hostname-override")
+		return badinput.Errorf("%q is not a node name", name).WithFix("give the name that kubelet registers: its host name in lower case, or its --hostname-override")
 	}
 	return nil
 }

@@ -12,19 +12,19 @@ import (
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/invocation"
-	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // clusterFiles are the kubeconfigs by which a node joins. Either may be nil.
 type clusterFiles struct {
 	// token gets the node in, and issued has the certificate that it then got.
-	token, issued *kubeconfig
+	token, issued *kubeconfigFile
 	// who bears the stanza's token, once that has run.
 	who caller
 }
 
-func (f *clusterFiles) add(k *kubeconfig) {
+func (f *clusterFiles) add(k *kubeconfigFile) {
 	if k.isIssued() {
 		f.issued = k
 	} else {
@@ -50,7 +50,7 @@ func (d Doctor) checkCluster(ctx context.Context, c *chain, afterToken chain, f 
 			return inUse.verdict
 		case f.token.otherCredentials == nil:
 			return f.token.verdict
-		case f.token.path == d.kubelet.File(node.BootstrapFlag):
+		case f.token.path == d.kubelet.File(kubelet.BootstrapFlag):
 			return failed(advice.BadInput, "kubelet has no certificate yet, and "+f.token.path+" does not run arclogin", "if its token is good, wait; or use this machine's identity", f.token.verdict.Commands...)
 		}
 		return warned(f.token.path+" has a "+f.token.otherCredentials[0]+" of its own, so joining was not checked", "")
@@ -121,14 +121,14 @@ func (d Doctor) checkNode(ctx context.Context, f clusterFiles) Check {
 
 	if stanza, ok := f.token.stanza(); ok && stanza.IsForAKS() && d.isArc(ctx, stanza) {
 		var commands []Command
-		if key, value, _ := strings.Cut(node.UnmanagedLabel, "="); object.Metadata.Labels[key] != value {
-			commands = []Command{command("kubectl", "label", "--overwrite", "node", name, node.UnmanagedLabel)}
+		if key, value, _ := strings.Cut(kubelet.UnmanagedLabel, "="); object.Metadata.Labels[key] != value {
+			commands = []Command{command("kubectl", "label", "--overwrite", "node", name, kubelet.UnmanagedLabel)}
 		}
-		if !d.kubelet.HasLabel(node.UnmanagedLabel) {
+		if !d.kubelet.HasLabel(kubelet.UnmanagedLabel) {
 			commands = append(commands, d.setupCommand(f, "--restart")...)
 		}
 		if commands != nil {
-			return warned("the label "+node.UnmanagedLabel+" is missing from the node or from kubelet's flags; without it, AKS deletes a node that is NotReady",
+			return warned("the label "+kubelet.UnmanagedLabel+" is missing from the node or from kubelet's flags; without it, AKS deletes a node that is NotReady",
 				"add it, with kubectl as a cluster admin", commands...)
 		}
 	}

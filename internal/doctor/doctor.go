@@ -12,9 +12,9 @@ import (
 
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/invocation"
-	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -37,7 +37,7 @@ type Doctor struct {
 	Env     invocation.Env
 	Dial    wire.DialFunc
 	Log     wire.Log
-	Machine node.Machine
+	Machine kubelet.Machine
 
 	Node       bool
 	Kubeconfig string
@@ -47,20 +47,20 @@ type Doctor struct {
 	ImageConfig, ImageBinDir, KubeletVersion string
 
 	// kubelet is set in a round with Node.
-	kubelet *kubelet
+	kubelet *inspected
 }
 
 // Validate checks the flags, which no amount of waiting would mend.
 func (d Doctor) Validate() error {
 	switch {
 	case d.Node && d.Kubeconfig+d.ImageConfig+d.ImageBinDir != "":
-		return input.Errorf("--node checks the files that kubelet names").WithFix("leave out --kubeconfig, --image-config and --image-bin-dir, or else --node")
+		return badinput.Errorf("--node checks the files that kubelet names").WithFix("leave out --kubeconfig, --image-config and --image-bin-dir, or else --node")
 	case d.Node && (runtime.GOOS != "linux" || os.Geteuid() != 0):
-		return input.Errorf("--node needs root, on Linux").WithFix("use sudo, or name kubelet's files with --kubeconfig, --image-config and --image-bin-dir")
+		return badinput.Errorf("--node needs root, on Linux").WithFix("use sudo, or name kubelet's files with --kubeconfig, --image-config and --image-bin-dir")
 	case (d.ImageConfig == "") != (d.ImageBinDir == "") || d.ImageConfig == "" && d.KubeletVersion != "" && !d.Node:
-		return input.Errorf("checking a provider config takes both --image-config and --image-bin-dir").WithFix("give the values of kubelet's two --image-credential-provider-* flags")
+		return badinput.Errorf("checking a provider config takes both --image-config and --image-bin-dir").WithFix("give the values of kubelet's two --image-credential-provider-* flags")
 	}
-	if _, err := node.ParseVersion(d.KubeletVersion); err != nil && d.KubeletVersion != "" {
+	if _, err := kubelet.ParseVersion(d.KubeletVersion); err != nil && d.KubeletVersion != "" {
 		return err
 	}
 	_, _, err := d.registryTarget()

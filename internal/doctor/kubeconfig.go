@@ -13,14 +13,15 @@ import (
 
 	"github.com/arclogin/arclogin/credential"
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
-	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/kubeconfig"
+	"github.com/arclogin/arclogin/internal/program"
+	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
-// kubeconfig is a file as client-go sees it. It has a stanza, a certificate or neither.
-type kubeconfig struct {
+// kubeconfigFile is a file as client-go sees it. It has a stanza, a certificate or neither.
+type kubeconfigFile struct {
 	path string
 	// verdict is on the file itself. api is set if it passed.
 	verdict     Check
@@ -33,23 +34,23 @@ type kubeconfig struct {
 }
 
 // isIssued reports whether the user is one such as kubelet writes after a TLS bootstrap.
-func (k *kubeconfig) isIssued() bool {
+func (k *kubeconfigFile) isIssued() bool {
 	return k.config != nil && k.config.User.Exec == nil && (k.config.User.ClientCertificate != "" || len(k.config.User.ClientCertificateData) > 0)
 }
 
-func (k *kubeconfig) hasStanza() bool {
+func (k *kubeconfigFile) hasStanza() bool {
 	return k != nil && k.config != nil && k.config.User.Exec != nil
 }
 
-func (d Doctor) open(path string) *kubeconfig {
-	k := &kubeconfig{path: path}
+func (d Doctor) open(path string) *kubeconfigFile {
+	k := &kubeconfigFile{path: path}
 	k.verdict = k.load(d)
 	return k
 }
 
-func (k *kubeconfig) load(d Doctor) Check {
+func (k *kubeconfigFile) load(d Doctor) Check {
 	// Ours reads it first: within limits, and with errors that give a line.
-	data, err := input.ReadRegular(k.path, input.MaxLargeSize)
+	data, err := safefile.ReadRegular(k.path, safefile.MaxLargeSize)
 	if err == nil {
 		k.config, err = credential.ParseKubeconfig(k.path, data, "")
 	}
@@ -86,9 +87,9 @@ func (k *kubeconfig) load(d Doctor) Check {
 	}
 	switch {
 	case err != nil && !issued && k.conversionMends():
-		return convert("is refused by client-go: "+node.ClientGoMessage(err), "write it again")
+		return convert("is refused by client-go: "+kubeconfig.ClientGoMessage(err), "write it again")
 	case err != nil:
-		return failed(advice.BadInput, name+" is refused by client-go: "+node.ClientGoMessage(err), "correct that in the file; kubectl refuses it too")
+		return failed(advice.BadInput, name+" is refused by client-go: "+kubeconfig.ClientGoMessage(err), "correct that in the file; kubectl refuses it too")
 	case !strings.HasPrefix(connection.Host, "https://"):
 		return failed(advice.BadInput, "the server in "+name+" is not an https:// URL", "correct it: without TLS, client-go sends no credential")
 	case issued:
@@ -99,14 +100,14 @@ func (k *kubeconfig) load(d Doctor) Check {
 		return passed(name + " has a client certificate for " + k.api.url)
 	}
 	if k.plugin, err = d.findPlugin(k.config); err != nil {
-		self, _ := node.Executable()
+		self, _ := program.Self()
 		return convert(err.Error(), "install it there, or point the stanza at this program", "--command="+self)
 	}
 	return passed("runs " + k.plugin.path + " for " + k.api.url)
 }
 
 // conversionMends reports whether the fault is in the file's form or in the stanza, which a conversion writes afresh.
-func (k *kubeconfig) conversionMends() bool {
+func (k *kubeconfigFile) conversionMends() bool {
 	_, errForm := clientcmd.LoadFromFile(k.path)
 	again, _ := k.config.Marshal()
 	_, errAgain := clientcmd.Load(again)
@@ -115,12 +116,12 @@ func (k *kubeconfig) conversionMends() bool {
 }
 
 // stanza returns what the stanza asks for, in kubelet's environment, if it is a known tool's and can be read.
-func (k *kubeconfig) stanza() (stanza invocation.Stanza, ok bool) {
+func (k *kubeconfigFile) stanza() (stanza invocation.Stanza, ok bool) {
 	if !k.hasStanza() {
 		return stanza, false
 	}
 	exec := *k.config.User.Exec
-	if exec.Env = k.plugin.env; isArclogin(k.plugin.path) {
+	if exec.Env = k.plugin.env; program.IsArclogin(k.plugin.path) {
 		exec.Command = "arclogin"
 	}
 	stanza, err := invocation.ParseStanza(&exec)
@@ -128,7 +129,7 @@ func (k *kubeconfig) stanza() (stanza invocation.Stanza, ok bool) {
 }
 
 // asStanza lets the first checks see what kubelet sees. If the stanza is bad, running it will say so.
-func (k *kubeconfig) asStanza(d Doctor) Doctor {
+func (k *kubeconfigFile) asStanza(d Doctor) Doctor {
 	if stanza, ok := k.stanza(); ok && k.verdict.Status == OK {
 		if d.Token.Timeout.Origin.Layer == invocation.Flag {
 			stanza.Timeout = d.Token.Timeout

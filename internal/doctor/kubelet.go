@@ -11,21 +11,23 @@ import (
 
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/cluster"
-	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
-	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/kubelet"
+	"github.com/arclogin/arclogin/internal/program"
+	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/safetext"
+	"github.com/arclogin/arclogin/internal/setup"
 )
 
 // settling is how long a kubelet that systemd has restarted must last, to count as running.
 const settling = 20 * time.Second
 
-// kubelet is the real one: the running process, or else what its unit would start.
-type kubelet struct {
-	node.Kubelet
+// inspected is the real one: the running process, or else what its unit would start.
+type inspected struct {
+	kubelet.Kubelet
 	// installed is what the next start would run.
-	installed node.Kubelet
-	config    node.Config
+	installed kubelet.Kubelet
+	config    kubelet.Config
 	errConfig error
 	started   time.Time
 	// hasJoined is set if the file in --kubeconfig exists.
@@ -35,7 +37,7 @@ type kubelet struct {
 // findKubelet also gives d kubelet's environment and its provider flags.
 func (d *Doctor) findKubelet() Check {
 	installed, err := d.Machine.Installed()
-	k, found := &kubelet{Kubelet: installed, installed: installed}, cmp.Or(installed.Unit, "its default paths")
+	k, found := &inspected{Kubelet: installed, installed: installed}, cmp.Or(installed.Unit, "its default paths")
 	switch running, ok := d.Machine.RunningAs(installed); {
 	case ok:
 		k.Program, k.Args, k.Env, k.Dir, k.PID, k.Age = running.Program, running.Args, running.Env, running.Dir, running.PID, running.Age
@@ -50,20 +52,20 @@ func (d *Doctor) findKubelet() Check {
 	}
 	k.config, k.errConfig = d.Machine.Config(k.Kubelet)
 	d.kubelet, d.Env = k, k.Env
-	d.ImageConfig, d.ImageBinDir = k.File(node.ProviderConfigFlag), k.File(node.ProviderDirFlag)
+	d.ImageConfig, d.ImageBinDir = k.File(kubelet.ProviderConfigFlag), k.File(kubelet.ProviderDirFlag)
 	return passed(k.Program + ", from " + found)
 }
 
 // openKubeletsFiles opens those that kubelet would use.
 func (d Doctor) openKubeletsFiles() (f clusterFiles) {
-	if path := d.kubelet.File(node.KubeconfigFlag); input.Exists(path) {
+	if path := d.kubelet.File(kubelet.KubeconfigFlag); safefile.Exists(path) {
 		d.kubelet.hasJoined = true
 		// With rotation on, kubelet writes this file before it has the certificate.
-		if k := d.open(path); !k.isIssued() || k.config.User.ClientCertificate == "" || input.Exists(k.config.User.ClientCertificate) {
+		if k := d.open(path); !k.isIssued() || k.config.User.ClientCertificate == "" || safefile.Exists(k.config.User.ClientCertificate) {
 			f.add(k)
 		}
 	}
-	if path := d.kubelet.File(node.BootstrapFlag); input.Exists(path) {
+	if path := d.kubelet.File(kubelet.BootstrapFlag); safefile.Exists(path) {
 		f.token = d.open(path)
 	}
 	return f
@@ -72,9 +74,9 @@ func (d Doctor) openKubeletsFiles() (f clusterFiles) {
 // join returns the way that the files are meant for.
 func (d Doctor) join(f clusterFiles) cluster.Join {
 	if f.token == nil {
-		return d.kubelet.Join("", false)
+		return setup.JoinMode(d.kubelet.Kubelet, "", false)
 	}
-	return d.kubelet.Join(f.token.path, f.token.hasStanza() && f.token.config.User.Impersonate != "")
+	return setup.JoinMode(d.kubelet.Kubelet, f.token.path, f.token.hasStanza() && f.token.config.User.Impersonate != "")
 }
 
 // setupCommand returns the run of setup that keeps this node's cluster, if setup would also keep its identity.
@@ -83,7 +85,7 @@ func (d Doctor) setupCommand(f clusterFiles, flags ...string) []Command {
 	if f.token.hasStanza() {
 		from = f.token
 	}
-	if from == nil || from.hasStanza() && !isArclogin(from.config.User.Exec.Command) {
+	if from == nil || from.hasStanza() && !program.IsArclogin(from.config.User.Exec.Command) {
 		return nil
 	}
 	return []Command{command(append([]string{"arclogin", "setup", "--from=" + from.path, "--no-acr"}, flags...)...)}
@@ -98,10 +100,10 @@ func (d Doctor) checkFiles(f clusterFiles) Check {
 	k := d.kubelet
 	const runSetup = "run 'arclogin setup' with --server URL --certificate-authority FILE"
 	switch absent := errors.Is(k.errConfig, fs.ErrNotExist); {
-	case k.Flag(node.KubeconfigFlag) == "":
+	case k.Flag(kubelet.KubeconfigFlag) == "":
 		return failed(advice.BadInput, "kubelet has no --kubeconfig, so it joins no cluster", runSetup)
 	case f.token == nil && f.issued == nil:
-		return failed(advice.BadInput, "kubelet has no credentials: nothing usable is at "+strings.TrimSuffix(k.File(node.KubeconfigFlag)+" or "+k.File(node.BootstrapFlag), " or "), runSetup)
+		return failed(advice.BadInput, "kubelet has no credentials: nothing usable is at "+strings.TrimSuffix(k.File(kubelet.KubeconfigFlag)+" or "+k.File(kubelet.BootstrapFlag), " or "), runSetup)
 	case absent && d.join(f) == cluster.Kubeadm && !k.hasJoined:
 		return passed("kubeadm join will write the rest")
 	case absent && d.join(f) == cluster.Kubeadm:
@@ -112,7 +114,7 @@ func (d Doctor) checkFiles(f clusterFiles) Check {
 		return explained(k.errConfig)
 	}
 	for _, path := range k.NamedFiles(k.config) {
-		if !input.Exists(path) {
+		if !safefile.Exists(path) {
 			return failed(advice.BadInput, "kubelet's flags or config name "+path+", which is not there", "restore it, or stop naming it; if setup wrote it, run setup again")
 		}
 	}
@@ -126,7 +128,7 @@ func (d Doctor) checkJoin(f clusterFiles) Check {
 	switch {
 	case join.UsesCertificate():
 		return passed("by " + string(join) + ": kubelet uses a certificate")
-	case k.Flag(node.BootstrapFlag) != "":
+	case k.Flag(kubelet.BootstrapFlag) != "":
 		problem = "has a --bootstrap-kubeconfig that is not there, so it exits"
 	case k.config.RotateCertificates:
 		problem = "has rotateCertificates on, so it uses the token only to ask for a certificate"
@@ -180,6 +182,6 @@ func (d Doctor) checkRunning(ctx context.Context) Check {
 
 // startedAfter reports whether a heartbeat is an earlier kubelet's. It asks only of a young one,
 // because a clock that was set after the boot makes any heartbeat look old.
-func (k *kubelet) startedAfter(heartbeat time.Time) bool {
+func (k *inspected) startedAfter(heartbeat time.Time) bool {
 	return k.Age < 2*time.Minute && heartbeat.Before(k.started.Truncate(time.Second))
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -20,8 +19,9 @@ import (
 
 	"github.com/arclogin/arclogin/credential"
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
+	"github.com/arclogin/arclogin/internal/program"
+	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -66,13 +66,6 @@ func (d Doctor) findPlugin(config *credential.Kubeconfig) (plugin, error) {
 	return p, fmt.Errorf("runs %q, which a service would not find or could not execute", safetext.Path(stanza.Command))
 }
 
-// isArclogin also knows this program behind a link with another tool's name.
-func isArclogin(path string) bool {
-	self, _ := os.Executable()
-	target, _ := filepath.EvalSymlinks(path)
-	return input.Program(path) == "arclogin" || input.Program(target) == "arclogin" || input.SameFile(path, self)
-}
-
 const useOurs = "make the stanza work without a login shell's variables, or convert the file with 'arclogin kubeconfig --from'"
 
 // credential runs an exec stanza as client-go would.
@@ -111,7 +104,7 @@ func (p plugin) run(ctx context.Context, stdin []byte, limit time.Duration, how 
 		return nil, new(failed(advice.Unreachable, "gave no credential in time: "+said, "kubelet would wait too: check what its source is waiting for"))
 	}
 	// Only our own exit codes and hints mean what doctor's do.
-	if code := advice.Code(cmd.ProcessState.ExitCode()); isArclogin(p.path) && code > advice.OK && code <= advice.TokenRefused {
+	if code := advice.Code(cmd.ProcessState.ExitCode()); program.IsArclogin(p.path) && code > advice.OK && code <= advice.TokenRefused {
 		return nil, new(failed(code, "failed "+how+": "+said, cmp.Or(strings.TrimSpace(hint), useOurs)))
 	}
 	return nil, new(failed(advice.Other, fmt.Sprintf("failed %s (%v): %s", how, err, said), useOurs))
@@ -141,6 +134,6 @@ func (p plugin) secrets() (values []string) {
 type boundedBuffer struct{ text strings.Builder }
 
 func (b *boundedBuffer) Write(data []byte) (int, error) {
-	b.text.Write(data[:min(len(data), input.MaxSize-b.text.Len())])
+	b.text.Write(data[:min(len(data), safefile.MaxSize-b.text.Len())])
 	return len(data), nil
 }

@@ -16,9 +16,12 @@ import (
 	providerv1 "k8s.io/kubelet/pkg/apis/credentialprovider/v1"
 
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/input"
 	"github.com/arclogin/arclogin/internal/invocation"
-	"github.com/arclogin/arclogin/internal/node"
+	"github.com/arclogin/arclogin/internal/kubelet"
+	"github.com/arclogin/arclogin/internal/processenv"
+	"github.com/arclogin/arclogin/internal/program"
+	"github.com/arclogin/arclogin/internal/provider"
+	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -39,14 +42,14 @@ func (d Doctor) openProvider(ctx context.Context) *pullChecks {
 	p := &pullChecks{asProvider: d}
 	server, repository, _ := d.registryTarget()
 	switch p.image = strings.TrimSuffix(server+"/"+repository, "/"); {
-	case d.Node && (d.ImageConfig == "" || d.ImageBinDir == "" || d.kubelet.Embedded && !input.Exists(d.ImageConfig)):
+	case d.Node && (d.ImageConfig == "" || d.ImageBinDir == "" || d.kubelet.Embedded && !safefile.Exists(d.ImageConfig)):
 		p.config = d.lacksProvider()
 	case d.ImageConfig != "":
 		p.config = p.load(ctx, d)
 	}
 	if trust := p.asProvider.Env; d.Registry != "" {
 		// Go reads its trust store once, from these.
-		defer input.Override(map[string]string{"SSL_CERT_FILE": trust.Get("SSL_CERT_FILE"), "SSL_CERT_DIR": trust.Get("SSL_CERT_DIR")})()
+		defer processenv.Override(map[string]string{"SSL_CERT_FILE": trust.Get("SSL_CERT_FILE"), "SSL_CERT_DIR": trust.Get("SSL_CERT_DIR")})()
 		_, _ = x509.SystemCertPool()
 	}
 	return p
@@ -59,10 +62,10 @@ func (d Doctor) lacksProvider() Check {
 	const consequence = ", so private pulls get 401"
 	k := d.kubelet
 	switch {
-	case k.PID != 0 && k.installed.Flag(node.ProviderConfigFlag) != "" && k.installed.Flag(node.ProviderDirFlag) != "" && (!k.Embedded || input.Exists(k.installed.Flag(node.ProviderConfigFlag))):
+	case k.PID != 0 && k.installed.Flag(kubelet.ProviderConfigFlag) != "" && k.installed.Flag(kubelet.ProviderDirFlag) != "" && (!k.Embedded || safefile.Exists(k.installed.Flag(kubelet.ProviderConfigFlag))):
 		return failed(advice.BadInput, "kubelet was started before it had the provider's flags"+consequence, "restart it", command("systemctl", "daemon-reload"), d.restartCommand())
-	case input.Exists(node.DefaultProviderConfig) && !k.Embedded:
-		return failed(advice.BadInput, node.DefaultProviderConfig+" is there, but the two --image-credential-provider flags never reach kubelet"+consequence,
+	case safefile.Exists(provider.DefaultPath) && !k.Embedded:
+		return failed(advice.BadInput, provider.DefaultPath+" is there, but the two --image-credential-provider flags never reach kubelet"+consequence,
 			"have setup add them", setupPulls)
 	case d.ImageConfig+d.ImageBinDir != "" || d.Registry != "":
 		return failed(advice.BadInput, "kubelet has no credential provider"+consequence, "set one up", setupPulls)
@@ -71,14 +74,14 @@ func (d Doctor) lacksProvider() Check {
 }
 
 func (p *pullChecks) load(ctx context.Context, d Doctor) Check {
-	in := node.Installation{Config: d.ImageConfig, BinDir: d.ImageBinDir}
-	var kubelet node.Kubelet
+	in := provider.Installation{Config: d.ImageConfig, BinDir: d.ImageBinDir}
+	var k kubelet.Kubelet
 	if d.Node {
-		if kubelet = d.kubelet.Kubelet; !kubelet.Embedded {
+		if k = d.kubelet.Kubelet; !k.Embedded {
 			in.Gates = d.kubelet.config.FeatureGates
 		}
 	}
-	version, errVersion := d.Machine.Version(ctx, kubelet, d.KubeletVersion)
+	version, errVersion := d.Machine.Version(ctx, k, d.KubeletVersion)
 	in.Version = version
 	entries, err := in.Check()
 	if err == nil {
@@ -93,7 +96,7 @@ func (p *pullChecks) load(ctx context.Context, d Doctor) Check {
 		if d.Node {
 			rewrite = setupPulls
 		}
-		if _, ok := errors.AsType[node.ConfigError](err); ok || d.Node && !input.Exists(filepath.Join(d.ImageBinDir, "arclogin")) && mentionsArclogin(d.ImageConfig) {
+		if _, ok := errors.AsType[provider.ConfigError](err); ok || d.Node && !safefile.Exists(filepath.Join(d.ImageBinDir, "arclogin")) && mentionsArclogin(d.ImageConfig) {
 			check.Commands = []Command{rewrite}
 		}
 		return check
@@ -109,22 +112,22 @@ func (p *pullChecks) load(ctx context.Context, d Doctor) Check {
 }
 
 func mentionsArclogin(path string) bool {
-	text, _ := input.ReadText(path)
+	text, _ := safefile.ReadText(path)
 	return strings.Contains(text, "arclogin")
 }
 
 // pick finds arclogin's entry, and what would make its pulls fail though kubelet starts.
 func (p *pullChecks) pick(ctx context.Context, d Doctor, entries []configv1.CredentialProvider) error {
-	matches := func(entry configv1.CredentialProvider) bool { return p.image == "" || node.Matches(entry, p.image) }
+	matches := func(entry configv1.CredentialProvider) bool { return p.image == "" || provider.Matches(entry, p.image) }
 	for _, entry := range entries {
-		if !isArclogin(filepath.Join(d.ImageBinDir, entry.Name)) {
+		if !program.IsArclogin(filepath.Join(d.ImageBinDir, entry.Name)) {
 			continue
 		}
 		for _, pattern := range entry.MatchImages {
 			if strings.Contains(pattern, "://") {
-				return node.InEntry(entry.Name, node.BadConfig("the pattern %q matches no image, because it has a scheme", pattern))
+				return provider.InEntry(entry.Name, provider.BadConfig("the pattern %q matches no image, because it has a scheme", pattern))
 			} else if _, path, _ := strings.Cut(pattern, "/"); strings.Contains(path, "*") {
-				return node.InEntry(entry.Name, node.BadConfig("the pattern %q matches no image: a path is a plain prefix, and takes no globs", pattern))
+				return provider.InEntry(entry.Name, provider.BadConfig("the pattern %q matches no image: a path is a plain prefix, and takes no globs", pattern))
 			}
 		}
 		env := d.Env
@@ -136,14 +139,14 @@ func (p *pullChecks) pick(ctx context.Context, d Doctor, entries []configv1.Cred
 		}
 		pull, err := invocation.ParsePull(entry.Name, entry.Args, env.Get)
 		if err != nil {
-			return node.InEntry(entry.Name, node.BadConfig("the provider %q cannot run, so every pull would fail: %v", entry.Name, err))
+			return provider.InEntry(entry.Name, provider.BadConfig("the provider %q cannot run, so every pull would fail: %v", entry.Name, err))
 		}
-		provider, err := pull.Provider(ctx, env.Get)
+		answerer, err := pull.Provider(ctx, env.Get)
 		if err != nil {
 			return err
 		}
 		if !p.asNode && matches(entry) {
-			p.entry, p.pull, p.asProvider.Env, p.asNode = &entry, pull, env, provider.Password == nil && entry.TokenAttributes == nil
+			p.entry, p.pull, p.asProvider.Env, p.asNode = &entry, pull, env, answerer.Password == nil && entry.TokenAttributes == nil
 		}
 	}
 	if p.asNode && !d.namesIdentity() {
@@ -154,7 +157,7 @@ func (p *pullChecks) pick(ctx context.Context, d Doctor, entries []configv1.Cred
 		}
 	}
 	if !slices.ContainsFunc(entries, matches) {
-		return node.BadConfig("%s has no matchImages pattern for %s, so kubelet would skip the plugin (a * stands for one label)", d.ImageConfig, p.image)
+		return provider.BadConfig("%s has no matchImages pattern for %s, so kubelet would skip the plugin (a * stands for one label)", d.ImageConfig, p.image)
 	}
 	return nil
 }
@@ -167,27 +170,27 @@ func (p *pullChecks) run(ctx context.Context) Check {
 		image = p.image + "/app"
 	}
 	request, _ := json.Marshal(providerv1.CredentialProviderRequest{TypeMeta: metav1.TypeMeta{APIVersion: p.entry.APIVersion, Kind: "CredentialProviderRequest"}, Image: image})
-	program, _ := filepath.Abs(filepath.Join(d.ImageBinDir, p.entry.Name))
+	path, _ := filepath.Abs(filepath.Join(d.ImageBinDir, p.entry.Name))
 	// kubelet kills a provider after a minute.
-	stdout, failure := plugin{path: program, args: p.entry.Args, env: d.Env}.run(ctx, request, time.Minute, "as kubelet runs it")
+	stdout, failure := plugin{path: path, args: p.entry.Args, env: d.Env}.run(ctx, request, time.Minute, "as kubelet runs it")
 	if failure != nil {
 		return *failure
 	}
 	var response providerv1.CredentialProviderResponse
 	switch {
 	case json.Unmarshal(stdout, &response) != nil || response.APIVersion != p.entry.APIVersion:
-		return failed(advice.Untrusted, program+" printed no CredentialProviderResponse", "put arclogin there again")
+		return failed(advice.Untrusted, path+" printed no CredentialProviderResponse", "put arclogin there again")
 	case logsIn && len(response.Auth) == 0:
-		return failed(advice.BadInput, program+" has no credentials for "+p.image, "give its entry the same --registry-suffix")
+		return failed(advice.BadInput, path+" has no credentials for "+p.image, "give its entry the same --registry-suffix")
 	case logsIn:
-		return passed(program + " gives kubelet a login for " + p.image)
+		return passed(path + " gives kubelet a login for " + p.image)
 	case p.asNode:
 		ctx, cancel := context.WithTimeout(ctx, d.Token.Timeout.Value)
 		defer cancel()
 		if _, err := p.pull.GetFor(ctx, d.identityClient(), p.pull.Audience.Value); err != nil {
 			return explained(err)
 		}
-		return passed(program + " answers, and its identity gets a token for registries")
+		return passed(path + " answers, and its identity gets a token for registries")
 	}
-	return passed(program + " answers")
+	return passed(path + " answers")
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/arclogin/arclogin/internal/acr"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -30,7 +30,7 @@ func (d Doctor) registryTarget() (server, repository string, err error) {
 		return "", "", err
 	}
 	if server = registries.LoginServer(host); server == "" || repository != "" && !acr.IsRepository(repository) {
-		return "", "", input.Errorf("--registry does not name an Azure Container Registry").WithFix("give NAME.azurecr.io or NAME.azurecr.io/REPOSITORY; a private cloud also needs --registry-suffix")
+		return "", "", badinput.Errorf("--registry does not name an Azure Container Registry").WithFix("give NAME.azurecr.io or NAME.azurecr.io/REPOSITORY; a private cloud also needs --registry-suffix")
 	}
 	return server, repository, nil
 }

@@ -12,16 +12,19 @@ import (
 	providerv1 "k8s.io/kubelet/pkg/apis/credentialprovider/v1"
 
 	"github.com/arclogin/arclogin/internal/acr"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
+	"github.com/arclogin/arclogin/internal/document"
+	"github.com/arclogin/arclogin/internal/program"
+	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // mirrorsAsNodeFlag is implied by acr-credential-provider's file names, because that is what it does.
 const mirrorsAsNodeFlag = "mirrors-as-node"
 
-// isProviderName reports whether program is a file name of acr-credential-provider, as it is built or released.
-func isProviderName(program string) bool {
-	platform, ok := strings.CutPrefix(strings.TrimPrefix(input.Program(program), "azure-"), "acr-credential-provider")
+// isProviderName reports whether path has a file name of acr-credential-provider, as it is built or released.
+func isProviderName(path string) bool {
+	platform, ok := strings.CutPrefix(strings.TrimPrefix(program.Name(path), "azure-"), "acr-credential-provider")
 	return ok && (platform == "" || strings.HasPrefix(platform, "-linux-") || strings.HasPrefix(platform, "-windows-"))
 }
 
@@ -70,13 +73,13 @@ func (p *Pull) applyAzureJSON(ctx context.Context, getenv func(string) string, p
 		_, err = p.Options().named(option).offer(config.userAssigned, Origin{File, "userAssignedIdentityID in " + name})
 		return suffixes, err
 	case p.Selector.Origin.Layer == Flag:
-		return nil, input.Errorf("%s turns the managed identity off, and a flag names one", name).WithFix("set useManagedIdentityExtension to true, or leave the file out")
+		return nil, badinput.Errorf("%s turns the managed identity off, and a flag names one", name).WithFix("set useManagedIdentityExtension to true, or leave the file out")
 	}
 	// ACR accepts a service principal as a user name and password.
 	provider.Password = func() (providerv1.AuthConfig, error) {
 		// "msi" is the placeholder of a cluster that has no service principal.
 		if config.clientID == "" || config.secret == "" || strings.EqualFold(config.clientID, "msi") {
-			return providerv1.AuthConfig{}, input.Errorf("%s turns the managed identity off, and has no service principal", name).
+			return providerv1.AuthConfig{}, badinput.Errorf("%s turns the managed identity off, and has no service principal", name).
 				WithFix("set useManagedIdentityExtension to true, or set aadClientId and aadClientSecret")
 		}
 		return providerv1.AuthConfig{Username: config.clientID, Password: config.secret}, nil
@@ -85,7 +88,7 @@ func (p *Pull) applyAzureJSON(ctx context.Context, getenv func(string) string, p
 }
 
 func readRegular(ctx context.Context, path string) ([]byte, error) {
-	return input.Await(ctx, path, func() ([]byte, error) { return input.ReadRegular(path, input.MaxSize) })
+	return safefile.Await(ctx, path, func() ([]byte, error) { return safefile.ReadRegular(path, safefile.MaxSize) })
 }
 
 // azureConfig is what we use of the cloud provider's azure.json.
@@ -127,7 +130,7 @@ func (c azureConfig) endpoints(ctx context.Context, getenv func(string) string) 
 	}
 	path := getenv("AZURE_ENVIRONMENT_FILEPATH")
 	if path == "" {
-		return "", nil, input.Errorf("the cloud is AzureStackCloud, and AZURE_ENVIRONMENT_FILEPATH is not set").WithFix("set it in the provider's env to the file that describes the cloud")
+		return "", nil, badinput.Errorf("the cloud is AzureStackCloud, and AZURE_ENVIRONMENT_FILEPATH is not set").WithFix("set it in the provider's env to the file that describes the cloud")
 	}
 	data, err := readRegular(ctx, path)
 	if err != nil {
@@ -148,11 +151,11 @@ type looseFile struct {
 }
 
 func parseLoose(name string, data []byte) (*looseFile, error) {
-	object, err := input.ToJSON(name, data)
+	object, err := document.ToJSON(name, data)
 	if err != nil {
 		return nil, err
 	}
-	source, _ := input.Text(name, data) // ToJSON has seen to the error
+	source, _ := safefile.Text(name, data) // ToJSON has seen to the error
 	file := &looseFile{name: safetext.Line(name), source: source}
 	return file, json.Unmarshal(object, &file.values)
 }
@@ -197,5 +200,5 @@ func (f *looseFile) badValue(key, want string) error {
 			where = fmt.Sprintf("%s:%d", f.name, number+1)
 		}
 	}
-	return input.Errorf("%s has a bad value for %s", where, key).WithFix("it must be " + want)
+	return badinput.Errorf("%s has a bad value for %s", where, key).WithFix("it must be " + want)
 }

@@ -7,18 +7,18 @@ import (
 
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/program"
 )
 
 // Command splits a command line into the command's name and its arguments, also where it is
 // another tool's. The name is "" if the line starts with a flag.
-func Command(program string, args []string) (name string, rest []string) {
+func Command(path string, args []string) (name string, rest []string) {
 	switch {
 	case slices.Equal(args, []string{"--version"}):
 		return "version", nil
-	case isProviderName(program):
+	case isProviderName(path):
 		return "acr", append([]string{"--" + mirrorsAsNodeFlag}, args...)
-	case input.Program(program) == "docker-credential-arclogin":
+	case program.Name(path) == "docker-credential-arclogin":
 		return "docker-credential", args
 	case len(args) >= 2 && args[0] == "token" && args[1] == "kubelogin": // AKS Flex Node's helper
 		return "get-token", args[2:]

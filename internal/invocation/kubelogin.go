@@ -8,7 +8,8 @@ import (
 
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/acr"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
+	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -134,15 +135,15 @@ func (t *Token) checkLogin() (warnings []string, err error) {
 	case !l.IsApplication() && l.method() != managed && l.method() != "":
 		err = Unknown("the login method %q is not supported", l.Method.Value, "set --login or AAD_LOGIN_METHOD to msi, spn or workloadidentity; people sign in with kubelogin")
 	case !knownCloud:
-		err = input.Errorf("unknown cloud %q", l.Cloud.Value).WithFix("give " + acr.CloudNames() + "; for another, give --authority-host alone")
+		err = badinput.Errorf("unknown cloud %q", l.Cloud.Value).WithFix("give " + acr.CloudNames() + "; for another, give --authority-host alone")
 	case l.azureRM.Value:
-		err = input.Errorf("--use-azurerm-env-vars is not supported").WithFix("use the AZURE_* variables in place of ARM_*")
+		err = badinput.Errorf("--use-azurerm-env-vars is not supported").WithFix("use the AZURE_* variables in place of ARM_*")
 	case l.IsApplication() && notForApplications != "":
-		err = input.Errorf("--%s is not supported with --login %s", notForApplications, l.method()).WithFix("remove it, or keep kubelogin for this stanza")
+		err = badinput.Errorf("--%s is not supported with --login %s", notForApplications, l.method()).WithFix("remove it, or keep kubelogin for this stanza")
 	case l.IsApplication() && l.Authority.Origin.Layer == Variable && l.Cloud.Origin.Layer == Flag && strings.TrimSuffix(l.Authority.Value, "/")+"/" != cloud.Authority:
 		warnings, l.Authority = []string{"--environment and " + l.Authority.Origin.Name + " disagree: the flag wins"}, Setting[string]{}
 	case l.method() == "" && notForMachines != "":
-		err = input.Errorf("--%s is given without --login, and is not for a managed identity", notForMachines).WithFix("add --login spn or --login workloadidentity")
+		err = badinput.Errorf("--%s is given without --login, and is not for a managed identity", notForMachines).WithFix("add --login spn or --login workloadidentity")
 	case given("pop-enabled", "pop-claims") != "":
 		warnings = []string{"a managed identity has no proof-of-possession token, so this is a bearer token"}
 	}
@@ -163,7 +164,7 @@ func (l *Login) AuthorityURL() string {
 func (t *Token) application(ctx context.Context) (app identity.Application, err error) {
 	l := &t.Login
 	needs := func(what string) error {
-		return input.Errorf("--login %s needs %s", l.method(), what).WithFix("add it to the exec stanza's args or env")
+		return badinput.Errorf("--login %s needs %s", l.method(), what).WithFix("add it to the exec stanza's args or env")
 	}
 	app = identity.Application{ClientID: t.Selector.Value.ClientID, TenantID: l.Tenant.Value, Authority: l.AuthorityURL(), DisableInstanceDiscovery: l.NoInstanceDiscovery.Value}
 	switch {
@@ -177,7 +178,7 @@ func (t *Token) application(ctx context.Context) (app identity.Application, err 
 		app.Assertion, err = readAssertion(ctx, l.TokenFile.Value)
 	case l.usesCertificate():
 		app.CertificatePassword = l.CertificatePassword.Value
-		app.Certificate, err = input.ReadFile(ctx, l.Certificate.Value, input.MaxSize)
+		app.Certificate, err = safefile.ReadFile(ctx, l.Certificate.Value, safefile.MaxSize)
 	case l.Secret.Value == "":
 		err = needs("AZURE_CLIENT_SECRET or --client-certificate")
 	default:
@@ -187,10 +188,10 @@ func (t *Token) application(ctx context.Context) (app identity.Application, err 
 }
 
 func readAssertion(ctx context.Context, path string) (string, error) {
-	data, err := input.ReadFile(ctx, path, input.MaxSize)
-	text, errText := input.Text(path, data)
+	data, err := safefile.ReadFile(ctx, path, safefile.MaxSize)
+	text, errText := safefile.Text(path, data)
 	if err = cmp.Or(err, errText); err == nil && !safetext.IsToken(strings.TrimSpace(text)) {
-		err = input.Errorf("%s does not hold a token", safetext.Line(path)).WithFix("name the projected service account token's file")
+		err = badinput.Errorf("%s does not hold a token", safetext.Line(path)).WithFix("name the projected service account token's file")
 	}
 	return strings.TrimSpace(text), err
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -14,7 +14,7 @@ func (set *FlagSet) explain(err error) error {
 	unknown, isUnknown := errors.AsType[*pflag.NotExistError](err)
 	lacking, isLacking := errors.AsType[*pflag.ValueRequiredError](err)
 	invalid, isInvalid := errors.AsType[*pflag.InvalidValueError](err)
-	problem, explained := errors.AsType[*input.Error](err)
+	problem, explained := errors.AsType[*badinput.Error](err)
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
 		return err
@@ -22,17 +22,17 @@ func (set *FlagSet) explain(err error) error {
 		return problem
 	case explained:
 	case err == nil:
-		problem = input.Errorf("too many arguments for %s", set.Name())
+		problem = badinput.Errorf("too many arguments for %s", set.Name())
 	case isUnknown && unknown.GetSpecifiedShortnames() != "":
-		problem = input.Errorf("unknown flag: -%s (long flags take two dashes)", unknown.GetSpecifiedName())
+		problem = badinput.Errorf("unknown flag: -%s (long flags take two dashes)", unknown.GetSpecifiedName())
 	case isUnknown:
 		return Unknown("unknown flag: --%s", unknown.GetSpecifiedName(), "see 'arclogin help "+set.Name()+"'")
 	case isLacking:
-		problem = input.Errorf("--%s needs a value", lacking.GetFlag().Name)
+		problem = badinput.Errorf("--%s needs a value", lacking.GetFlag().Name)
 	case isInvalid:
-		problem = input.Errorf("--%s is not a valid %s", invalid.GetFlag().Name, invalid.GetFlag().Value.Type())
+		problem = badinput.Errorf("--%s is not a valid %s", invalid.GetFlag().Name, invalid.GetFlag().Value.Type())
 	default:
-		problem = input.Errorf("a flag has too many dashes or no name")
+		problem = badinput.Errorf("a flag has too many dashes or no name")
 	}
 	return problem.WithFix("see 'arclogin help " + set.Name() + "'")
 }
@@ -43,10 +43,10 @@ func Unknown(format, typed, fix string) error {
 	if name != typed {
 		format, fix = format+", with more text in the same argument", "give each flag and each value as an argument, or YAML item, of its own"
 	}
-	return input.Errorf(format, name).WithFix(fix)
+	return badinput.Errorf(format, name).WithFix(fix)
 }
 
 func misplacedSecret(name string) error {
-	return input.Errorf("the value of %s looks like a secret, or like the flag for one, so it is not shown", name).
+	return badinput.Errorf("the value of %s looks like a secret, or like the flag for one, so it is not shown", name).
 		WithFix("check that " + name + " has its own value, and give each flag and each value as an argument of its own")
 }

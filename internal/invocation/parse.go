@@ -13,7 +13,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/spf13/pflag"
 
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -84,7 +84,7 @@ func bind[T comparable](o option, s *Setting[T], update func(*T, string) error, 
 		case o.kind < path && safetext.LooksSecret(text):
 			return false, misplacedSecret(from.Name)
 		case err != nil:
-			return false, input.Errorf("%s %w", from.Name, err).WithFix("correct it, or leave it out")
+			return false, badinput.Errorf("%s %w", from.Name, err).WithFix("correct it, or leave it out")
 		}
 		*s = Setting[T]{value, from}
 		return false, nil
@@ -135,7 +135,7 @@ func (set *FlagSet) Parse(args []string, maxOperands int) error {
 		if !checksItself && safetext.LooksSecret(value) {
 			return misplacedSecret("--" + flag.Name)
 		} else if set.long(value) != nil && (!checksItself || o.kind != secret) {
-			return input.Errorf("--%s needs a value, and would swallow the flag %s", flag.Name, safetext.FirstWord(value))
+			return badinput.Errorf("--%s needs a value, and would swallow the flag %s", flag.Name, safetext.FirstWord(value))
 		}
 		return set.Set(flag.Name, value)
 	})

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/arclogin/arclogin/identity"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 )
 
 // args prints the options as flags, leaving out defaults.
@@ -95,5 +95,5 @@ func CheckURL(name, text, scheme string) error {
 		}
 		problem = "has an impossible port"
 	}
-	return input.Errorf("%s %s", name, problem).WithFix("give it as " + scheme + "://HOST[:PORT]")
+	return badinput.Errorf("%s %s", name, problem).WithFix("give it as " + scheme + "://HOST[:PORT]")
 }

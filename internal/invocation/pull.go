@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/arclogin/arclogin/internal/acr"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -58,7 +58,7 @@ func ParsePull(program string, args []string, getenv func(string) string) (*Pull
 	p.AddFlags(set)
 	name, args := Command(program, args)
 	if name != "acr" {
-		return nil, input.Errorf("its args do not start with the word acr")
+		return nil, badinput.Errorf("its args do not start with the word acr")
 	}
 	if err := set.Parse(args, 1); err != nil {
 		return nil, err
@@ -71,10 +71,10 @@ func ParsePull(program string, args []string, getenv func(string) string) (*Pull
 // Resolve completes a Pull whose flags have been parsed, and returns any warnings.
 func (p *Pull) Resolve(getenv func(string) string) (warnings []string, err error) {
 	if p.binding != "" {
-		return nil, input.Errorf("--%s is not supported: arclogin does not use AKS identity bindings", safetext.FirstWord(p.binding)).WithFix("remove the --ib-* flags, or keep acr-credential-provider")
+		return nil, badinput.Errorf("--%s is not supported: arclogin does not use AKS identity bindings", safetext.FirstWord(p.binding)).WithFix("remove the --ib-* flags, or keep acr-credential-provider")
 	}
 	if !safetext.IsToken(p.Audience.Value) {
-		return nil, input.Errorf("--registry-audience is empty or has spaces in it").WithFix("leave it out for " + acr.DefaultAudience)
+		return nil, badinput.Errorf("--registry-audience is empty or has spaces in it").WithFix("leave it out for " + acr.DefaultAudience)
 	}
 	warnings, err = p.Options().ApplyVariables(getenv)
 	return warnings, cmp.Or(err, p.Check())

@@ -10,7 +10,8 @@ import (
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/identity"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
+	"github.com/arclogin/arclogin/internal/program"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -29,12 +30,12 @@ type Stanza struct {
 // ParseStanza reads an exec stanza as a run of get-token. A script's arguments may be anything,
 // but a mistake in a known tool's would silently change the identity, and is an error.
 func ParseStanza(exec *clientcmdv1.ExecConfig) (Stanza, error) {
-	program := input.Program(exec.Command)
+	tool := program.Name(exec.Command)
 	name, args := Command("", exec.Args)
-	isKnown := func(program string) bool { return program == "arclogin" || program == "kubelogin" }
+	isKnown := func(name string) bool { return program.IsArclogin(name) || name == "kubelogin" }
 	// There is another kubelogin, for OpenID Connect.
 	isOIDC := slices.ContainsFunc(exec.Args, func(arg string) bool { return strings.HasPrefix(arg, "--oidc-") })
-	s := Stanza{Token: NewToken(), Opaque: !isKnown(program) && name != "get-token" || isOIDC}
+	s := Stanza{Token: NewToken(), Opaque: !isKnown(tool) && name != "get-token" || isOIDC}
 	set, options := NewFlagSet("get-token"), s.allOptions()
 	options.named("server-id").aliases = []string{"aad-resource"} // AKS's secure TLS bootstrap client
 	options.AddTo(set)
@@ -42,7 +43,7 @@ func ParseStanza(exec *clientcmdv1.ExecConfig) (Stanza, error) {
 	// A known command line may follow flags, or a wrapper such as env or sudo.
 	at := slices.Index(exec.Args, "get-token")
 	switch {
-	case s.Opaque && (at < 1 || isOIDC || !isKnown(input.Program(exec.Args[at-1]))):
+	case s.Opaque && (at < 1 || isOIDC || !isKnown(program.Name(exec.Args[at-1]))):
 		args = s.knownToScript(set, exec.Args)
 	case s.Opaque:
 		args, s.given = exec.Args[at+1:], []string{"the arguments before get-token"}
@@ -52,7 +53,7 @@ func ParseStanza(exec *clientcmdv1.ExecConfig) (Stanza, error) {
 		args = exec.Args
 	}
 	if err := set.Parse(args, 0); err != nil {
-		return s, input.Errorf("the exec stanza cannot be read: %w", err).
+		return s, badinput.Errorf("the exec stanza cannot be read: %w", err).
 			WithFix("correct its args, with each flag and each value as an item of its own; or replace it whole, by giving --source and --server-id")
 	}
 	set.Visit(func(flag *pflag.Flag) {
@@ -65,19 +66,19 @@ func ParseStanza(exec *clientcmdv1.ExecConfig) (Stanza, error) {
 	// An empty client ID keeps out the one in kubelet's own environment.
 	if slices.Contains(exec.Env, clientcmdv1.ExecEnvVar{Name: "AZURE_CLIENT_ID"}) && !s.Login.IgnoreVariables.Value && getenv("AZURE_CLIENT_ID") == "" {
 		_, _ = options.named("client-id").offer("", Origin{Variable, "AZURE_CLIENT_ID"})
-		if program == "kubelogin" {
+		if tool == "kubelogin" {
 			s.Selector.Value.ClientID, s.Selector.Origin.Name = "", "AZURE_CLIENT_ID"
 		}
 	}
 	layer := Variable
-	if program == "kubelogin" {
+	if tool == "kubelogin" {
 		layer = Flag // there, a variable beats its flag
 	}
 	var err error
 	if s.Warnings, err = options.applyVariables(getenv, layer); err != nil {
-		return s, input.Errorf("in the exec stanza, %w", err).WithFix("correct it, or remove it")
+		return s, badinput.Errorf("in the exec stanza, %w", err).WithFix("correct it, or remove it")
 	}
-	if program == "kubelogin" {
+	if tool == "kubelogin" {
 		s.Login.Method.Value = cmp.Or(s.Login.Method.Value, "devicecode")
 		if s.Selector.Value.ClientID != "" {
 			s.Selector.Value.ResourceID = "" // it prefers the client ID
@@ -147,9 +148,9 @@ func (t *Token) Inherit(user *clientcmdv1.AuthInfo, notify func(string)) (env En
 			old.Selector = Setting[identity.Selector]{}
 		}
 	case old.Unsupported != nil:
-		return nil, input.Errorf("the old stanza cannot be carried over: %v", old.Unsupported).WithFix("mend it, or add --source auto to switch to this machine's managed identity")
+		return nil, badinput.Errorf("the old stanza cannot be carried over: %v", old.Unsupported).WithFix("mend it, or add --source auto to switch to this machine's managed identity")
 	case t.Selector.Origin.Layer == Flag:
-		return nil, input.Errorf("the old stanza signs in as an application, and the flags name a managed identity").WithFix("add --source auto to switch to it")
+		return nil, badinput.Errorf("the old stanza signs in as an application, and the flags name a managed identity").WithFix("add --source auto to switch to it")
 	default:
 		old.Source, old.VMEndpoint = Setting[identity.Kind]{Value: identity.Auto}, Setting[string]{}
 		t.Source, t.VMEndpoint = old.Source, old.VMEndpoint
@@ -185,7 +186,7 @@ func (t *Token) Inherit(user *clientcmdv1.AuthInfo, notify func(string)) (env En
 	if len(dropped) > 0 {
 		notify("dropped from the old stanza: " + strings.Join(dropped, ", "))
 	}
-	mayChoose := old.Opaque || input.IsScript(user.Exec.Command)
+	mayChoose := old.Opaque || program.IsScript(user.Exec.Command)
 	if mayChoose && t.ServerID.Origin.Layer == Default {
 		notify("the old stanza names no audience, so AKS's is used; if its command chose another, give --server-id")
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/arclogin/arclogin/identity"
-	"github.com/arclogin/arclogin/internal/input"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
@@ -68,7 +68,7 @@ func setTimeout(timeout *time.Duration, text string) (err error) {
 func (id Identity) Check() error {
 	s := id.Selector.Value
 	if all := s.ClientID + s.ObjectID + s.ResourceID; all != cmp.Or(s.ClientID, s.ObjectID, s.ResourceID) {
-		return input.Errorf("the identity is named more than once").WithFix("give only one of --client-id, --object-id and --identity-resource-id")
+		return badinput.Errorf("the identity is named more than once").WithFix("give only one of --client-id, --object-id and --identity-resource-id")
 	}
 	return nil
 }

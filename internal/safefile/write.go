@@ -1,0 +1,119 @@
+package safefile
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/arclogin/arclogin/internal/badinput"
+	"github.com/arclogin/arclogin/internal/safetext"
+)
+
+// Owner is a file's user and group.
+type Owner struct {
+	UID int `json:"uid"`
+	GID int `json:"gid"`
+}
+
+// Resolve returns the absolute path that path's links lead to. Writing there keeps a link a link.
+func Resolve(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	if absolute, err := filepath.Abs(path); err == nil {
+		return absolute
+	}
+	return path
+}
+
+// TempName returns the file through which path is replaced. The name is fixed, so the next write
+// clears what a killed one left. It is a dot file, because kubelet reads every *.yaml in a config directory.
+func TempName(path string) string {
+	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".arclogin.tmp")
+}
+
+// Replace writes a file so that a reader, or a crash, finds the old one or the new.
+// The caller holds a lock. A nil owner leaves the file to this user.
+func Replace(path string, data []byte, mode fs.FileMode, owner *Owner) error {
+	return replaceWith(path, func(temp string) error {
+		file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		if owner != nil {
+			_ = file.Chown(owner.UID, owner.GID) // only root may, and only root needs to
+		}
+		_ = file.Chmod(mode) // a file system without modes leaves it as it is
+		_, err = file.Write(data)
+		return cmp.Or(err, file.Sync(), file.Close())
+	})
+}
+
+// ReplaceWithLink is Replace for a symbolic link.
+func ReplaceWithLink(path, target string) error {
+	return replaceWith(path, func(temp string) error { return os.Symlink(target, temp) })
+}
+
+func replaceWith(path string, create func(temp string) error) error {
+	temp := TempName(path)
+	if err := os.Remove(temp); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	err := create(temp)
+	if err == nil {
+		err = os.Rename(temp, path)
+	}
+	if err != nil {
+		_ = os.Remove(temp) // the first error is the cause
+		return err
+	}
+	return syncDirectory(filepath.Dir(path))
+}
+
+// Remove removes a file, a link or an empty directory for good. One that is not there is no error.
+func Remove(path string) error {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err := os.Remove(path); err != nil {
+		return err
+	}
+	return syncDirectory(filepath.Dir(path))
+}
+
+// BackupName returns FILE.bak, or FILE.bak.N if that holds something other than content.
+func BackupName(path string, content []byte) string {
+	name := path + ".bak"
+	for number := 1; ; number++ {
+		info, err := os.Lstat(name)
+		if err != nil {
+			return name
+		}
+		held, err := ReadRegular(name, MaxLargeSize)
+		if err == nil && info.Mode().IsRegular() && bytes.Equal(held, content) {
+			return name
+		}
+		name = fmt.Sprintf("%s.bak.%d", path, number)
+	}
+}
+
+// Unwritable explains a write that failed.
+func Unwritable(path string, err error) *badinput.Error {
+	return badinput.Errorf("cannot write %s: %w", safetext.Path(path), withoutPath(err)).
+		WithFix("check that this user may write its directory, and that there is space; the file is as it was")
+}
+
+// withoutPath drops the path that os puts in an error, which may be a temporary file's.
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
+		return linkErr.Err
+	}
+	return err
+}
