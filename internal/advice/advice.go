@@ -10,6 +10,7 @@ import (
 
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/acr"
+	"github.com/arclogin/arclogin/internal/apiserver"
 	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
@@ -77,6 +78,12 @@ func For(err error, goos string) Advice {
 		case wire.BadCertificate:
 			a.Hint = "if a proxy inspects TLS or this is a private cloud, add its CA to this machine's trust store; a minimal image needs the ca-certificates package"
 		}
+	}
+	if failure, ok := errors.AsType[*apiserver.Error](err); ok {
+		a.Code, a.Hint = forAPIServer(failure)
+	}
+	if bad, ok := errors.AsType[*badinput.Error](err); ok && bad.Fix != "" && apiserver.ReasonOf(err) != 0 {
+		a.Hint = bad.Fix // the caller knows a more exact remedy
 	}
 	return a
 }

@@ -1,0 +1,169 @@
+// Package apiserver asks a Kubernetes API server the few questions that setup and doctor have.
+// It connects as client-go would, but never runs an exec stanza: the caller brings the token.
+package apiserver
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/arclogin/arclogin/internal/wire"
+)
+
+const defaultTimeout = 30 * time.Second
+
+// Options says how to reach the server. Every field may be left out.
+type Options struct {
+	Dial wire.DialFunc
+	// Getenv gives HTTPS_PROXY and NO_PROXY. A proxy-url in the kubeconfig overrides them.
+	Getenv func(string) string
+	Log    wire.Log
+	// Timeout limits each request.
+	Timeout time.Duration
+}
+
+func (o Options) withDefaults() Options {
+	if o.Dial == nil {
+		o.Dial = wire.Dial
+	}
+	if o.Getenv == nil {
+		o.Getenv = func(string) string { return "" }
+	}
+	if o.Log.Trace == nil {
+		o.Log.Trace = func(string) {}
+	}
+	if o.Log.Notify == nil {
+		o.Log.Notify = func(string) {}
+	}
+	o.Timeout = cmp.Or(o.Timeout, defaultTimeout)
+	return o
+}
+
+// Client talks to one API server. A request that fails returns an *Error.
+type Client struct {
+	url string
+	// proxy is the host and port of the proxy that requests go through, or "".
+	proxy    string
+	insecure bool
+	// impersonating is transport with the kubeconfig's impersonation headers.
+	transport, impersonating http.RoundTripper
+	options                  Options
+}
+
+// New returns a client for config, or the error for which client-go would refuse it.
+// Of config's credentials it uses only the client certificate.
+func New(config *rest.Config, o Options) (*Client, error) {
+	// This validates the exec stanza without running it.
+	if _, err := config.TransportConfig(); err != nil {
+		return nil, err
+	}
+	o = o.withDefaults()
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	server.User = nil
+
+	tlsOnly := &rest.Config{Host: config.Host, TLSClientConfig: config.TLSClientConfig}
+	tlsOnly.NextProtos = []string{"http/1.1"}
+	if err := rest.LoadTLSFiles(tlsOnly); err != nil {
+		return nil, err
+	}
+	transport := wire.Proxied(o.Dial, o.Getenv)
+	transport.TLSClientConfig, err = rest.TLSConfigFor(tlsOnly)
+	if err != nil {
+		return nil, err
+	}
+	if config.Proxy != nil {
+		transport.Proxy = config.Proxy
+	}
+	impersonating, err := rest.HTTPWrappersForConfig(&rest.Config{Impersonate: config.Impersonate}, transport)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{
+		url:           strings.TrimRight(server.String(), "/"),
+		proxy:         proxyHost(transport, server),
+		insecure:      config.Insecure,
+		transport:     transport,
+		impersonating: impersonating,
+		options:       o,
+	}, nil
+}
+
+func proxyHost(transport *http.Transport, server *url.URL) string {
+	proxy, err := transport.Proxy(&http.Request{URL: server})
+	if err != nil || proxy == nil {
+		return "" // each request reports a proxy setting that cannot be parsed
+	}
+	return proxy.Host
+}
+
+// URL returns the server's address, without any password.
+func (c *Client) URL() string { return c.url }
+
+// Caller is who a request is from. The zero value is the config's client certificate, or nobody.
+type Caller struct {
+	// Name is the user's name in the cluster. It is not sent.
+	Name  string
+	Token string
+	// Impersonates adds the config's impersonation headers.
+	Impersonates bool
+}
+
+// Send makes one request: a POST if it has a body, otherwise a GET.
+// A busy server and a refused token are errors. The caller judges any other reply.
+func (c *Client) Send(ctx context.Context, who Caller, path, body string) (*wire.Reply, error) {
+	reply, err := c.roundTrip(ctx, who, path, body)
+	switch {
+	case err != nil:
+		return nil, err
+	case reply.Busy():
+		return nil, c.unavailable(reply)
+	case reply.Status == http.StatusUnauthorized && who.Token != "":
+		return nil, c.tokenRefused(who.Token)
+	}
+	return reply, nil
+}
+
+func (c *Client) roundTrip(ctx context.Context, who Caller, path, body string) (*wire.Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.options.Timeout)
+	defer cancel()
+	method := http.MethodGet
+	if body != "" {
+		method = http.MethodPost
+	}
+	transport := c.transport
+	if who.Impersonates {
+		transport = c.impersonating
+	}
+
+	// No failure is retried. Retry only hedges a request that gets no answer.
+	waiting := func() { c.options.Log.Notify("waiting for " + c.url) }
+	reply, err := wire.Retry(ctx, waiting, func(ctx context.Context) (*wire.Reply, error) {
+		req, err := http.NewRequestWithContext(ctx, method, c.url+path, strings.NewReader(body))
+		if err != nil {
+			return nil, err
+		}
+		req.Header.Set("Content-Type", "application/json")
+		if who.Token != "" {
+			req.Header.Set("Authorization", "Bearer "+who.Token)
+		}
+		reply, failure := wire.Send(transport, req, who.Token)
+		if failure != nil {
+			return nil, c.noReply(failure)
+		}
+		return reply, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.options.Log.Trace(fmt.Sprintf("%s %s: %s", method, c.url+path, reply.StatusLine()))
+	return reply, nil
+}
