@@ -9,8 +9,8 @@ SCENARIO ?=
 
 export ARCLOGIN_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/arclogin
 
-# No connection of ours uses HTTP/2, and leaving it out saves 300 KB.
-BUILD = CGO_ENABLED=0 go build -tags nethttpomithttp2 -trimpath -buildvcs=false \
+# The only build flags: releases are built through this file, and so are the binaries that tests run.
+BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)'
 # The test cache cannot see that a test builds and runs the commands.
 TEST = go test -count=1 $(TESTFLAGS)
@@ -20,7 +20,7 @@ BENCH = go test -tags e2e ./e2e/bench -exec
 .PHONY: build arclogin demo test lint e2e e2e-vm install dist test-dist bench stress fuzz clean
 
 build:
-	$(BUILD) -o "$(BIN)/" ./cmd/...
+	$(BUILD) -o "$(BIN)/" ./cmd/... $(TEST_PROGRAMS)
 
 arclogin:
 	$(BUILD) -o "$(BIN)/" ./cmd/arclogin

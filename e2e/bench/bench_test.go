@@ -20,7 +20,7 @@ import (
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
-func TestMain(m *testing.M) { testhost.Main(m, "./floor", "./imports") }
+func TestMain(m *testing.M) { testhost.Main(m, "./e2e/bench/floor", "./e2e/bench/imports") }
 
 func needSandbox(b *testing.B) {
 	if os.Getenv("ARCLOGIN_VM_ENDPOINT") == "" {

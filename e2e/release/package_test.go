@@ -14,7 +14,7 @@ import (
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
-const maxBinarySize = 13 << 20
+const maxBinarySize = 14 << 20
 
 var checkout, _ = filepath.Abs("../..")
 
@@ -137,7 +137,7 @@ func TestBinariesAreStaticStrippedAndSmall(t *testing.T) {
 		path := filepath.Join(dir, name)
 		size := testhost.Must(os.Stat(path))(t).Size()
 		if t.Logf("%s: %.2f MiB", name, float64(size)/(1<<20)); size > maxBinarySize {
-			t.Errorf("%s is over 13 MiB", name)
+			t.Errorf("%s is over 14 MiB", name)
 		}
 		if name == "arclogin.exe" {
 			continue

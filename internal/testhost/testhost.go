@@ -17,7 +17,8 @@ const (
 	insideVariable = "ARCLOGIN_TEST_INSIDE"
 )
 
-// Main is a TestMain that builds the commands as they are released, and any other packages.
+// Main is a TestMain that builds the commands as they are released, and any other packages,
+// which are named from the root of the module.
 func Main(m *testing.M, packages ...string) {
 	os.Exit(buildAndRun(m, packages))
 }
@@ -31,17 +32,28 @@ func buildAndRun(m *testing.M, packages []string) int {
 		panic(err)
 	}
 	defer os.RemoveAll(dir)
-	args := []string{"build", "-tags=nethttpomithttp2", "-buildvcs=false", "-trimpath", "-ldflags=-s -w", "-o", dir, "github.com/arclogin/arclogin/cmd/..."}
-	build := exec.Command("go", append(args, packages...)...)
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		fmt.Fprintf(os.Stderr, "%v\n%s", err, output)
+	if err := build(dir, packages); err != nil {
+		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
 	if err := os.Setenv(binVariable, dir); err != nil {
 		panic(err)
 	}
 	return m.Run()
+}
+
+// build runs "make build", so that tests run the binaries that ship.
+func build(dir string, packages []string) error {
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return fmt.Errorf("go env GOMOD: %w", err)
+	}
+	root := filepath.Dir(strings.TrimSpace(string(goMod)))
+	cmd := exec.Command("make", "-s", "-C", root, "build", "BIN="+dir, "TEST_PROGRAMS="+strings.Join(packages, " "))
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("make build: %w\n%s", err, output)
+	}
+	return nil
 }
 
 // Binary returns the path of a command that Main built.
