@@ -19,7 +19,7 @@ func acrConfigCommand() command {
   arclogin acr-config --kubelet-version 1.29 --os windows`,
 		declare: func(set *invocation.FlagSet) action {
 			config := addProviderFlags(set)
-			set.StringVar(&config.OS, "os", config.OS, "the node's `OS`: linux or windows")
+			invocation.ChoiceVar(set, &config.OS, "os", "", "the node's `OS`", "linux", "windows")
 			version, out := addKubeletVersionFlag(set), addOutFlag(set)
 			config.Pull.Options().AddTo(set)
 

@@ -29,7 +29,7 @@ func doctorCommand() command {
 			set.StringVar(&d.ImageBinDir, "image-bin-dir", "", "kubelet's credential provider `directory`")
 			version := addKubeletVersionFlag(set)
 			wait := set.Duration("wait", 0, "repeat for up to this long until nothing fails")
-			output := set.StringP("output", "o", "text", "`format`: text or json")
+			output := addOutputFlag(set)
 			options := append(d.Pull.RegistryOptions(), d.Token.Options()...).AddTo(set)
 
 			return func(ctx context.Context, sys system) (err error) {
@@ -38,7 +38,7 @@ func doctorCommand() command {
 				}
 				// The report has a check for these warnings.
 				d.Overruled, err = options.ApplyVariables(sys.env.Get)
-				if err := cmp.Or(err, d.Token.Check(), checkOutput(*output, "text", "json")); err != nil {
+				if err := cmp.Or(err, d.Token.Check()); err != nil {
 					return err
 				}
 				d.Overruled = append(d.Overruled, invocation.OnlyForGetToken(sys.env.Get)...)

@@ -29,10 +29,6 @@ func getToken(ctx context.Context, sys system, run *invocation.Token) error {
 	if err := sys.warnAbout(run.Resolve(sys.env)); err != nil {
 		return err
 	}
-	output := run.Output.Value
-	if err := checkOutput(output, "json", "token", "claims", "claims-json"); err != nil {
-		return err
-	}
 	version, err := credential.ParseExecInfo(sys.env.Get("KUBERNETES_EXEC_INFO"))
 	if err != nil {
 		return err
@@ -50,15 +46,15 @@ func getToken(ctx context.Context, sys system, run *invocation.Token) error {
 		sys.stderr.warn(clockWarning)
 	}
 
-	switch output {
-	case "token":
+	switch run.Output.Value {
+	case invocation.OutputToken:
 		return sys.print(token.Value + "\n")
-	case "claims", "claims-json":
+	case invocation.OutputClaims, invocation.OutputClaimsJSON:
 		claims, err := safetext.ParseClaims(token.Value)
 		if err != nil {
 			return err
 		}
-		if output == "claims-json" {
+		if run.Output.Value == invocation.OutputClaimsJSON {
 			return printJSON(sys, claims)
 		}
 		return sys.print(claims.Long() + "\n")

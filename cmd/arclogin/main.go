@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -125,11 +123,4 @@ func commandAfterFlags(args []string) (name string, rest []string) {
 		}
 	}
 	return "get-token", args
-}
-
-func checkOutput(format string, known ...string) error {
-	if slices.Contains(known, format) {
-		return nil
-	}
-	return badinput.Errorf("unknown output format %q", format).WithFix("give -o " + strings.Join(known, ", or -o "))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/arclogin/arclogin/internal/advice"
+	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
@@ -29,13 +30,9 @@ func visibleFlags(c command) (flags []*pflag.Flag) {
 }
 
 // choices returns the words that a flag takes, and whether it takes a path instead.
-func choices(c command, f *pflag.Flag) (words string, path bool) {
+func choices(f *pflag.Flag) (words string, path bool) {
 	placeholder, _ := pflag.UnquoteUsage(f)
-	words = map[string]string{"source": "auto arc vm", "os": "linux windows", "join": "bootstrap kubeadm impersonate direct", "output": "json token claims claims-json"}[f.Name]
-	if f.Name == "output" && c.name != "get-token" {
-		words = "text json"
-	}
-	return words, slices.Contains([]string{"file", "path", "directory"}, placeholder)
+	return strings.Join(invocation.Choices(f), " "), slices.Contains([]string{"file", "path", "directory"}, placeholder)
 }
 
 func commandNames() string {
@@ -52,7 +49,7 @@ func bashCompletion() string {
 		var names []string
 		for _, f := range visibleFlags(c) {
 			names = append(names, "--"+f.Name)
-			if words, _ := choices(c, f); words != "" {
+			if words, _ := choices(f); words != "" {
 				pattern := c.name + ":--" + f.Name
 				if f.Shorthand != "" {
 					pattern += " | " + c.name + ":-" + f.Shorthand
@@ -88,7 +85,7 @@ func zshCompletion() string {
 		for _, f := range visibleFlags(c) {
 			placeholder, usage := pflag.UnquoteUsage(f)
 			equals, value := "=", ":"+escape(placeholder)+":"
-			switch words, path := choices(c, f); {
+			switch words, path := choices(f); {
 			case f.Value.Type() == "bool":
 				equals, value = "", ""
 			case words != "":

@@ -33,9 +33,7 @@ func rbacCommand() command {
 			token.Options().AddTo(set)
 
 			return func(ctx context.Context, sys system) (err error) {
-				if access.Join, err = cluster.ParseJoin(*join); err != nil {
-					return err
-				}
+				access.Join = *join
 				named := slices.Concat(access.Users, access.Groups)
 				switch impersonates := access.Join == cluster.Impersonate; {
 				case !impersonates && access.NodeName != "":
@@ -65,8 +63,10 @@ func rbacCommand() command {
 	}
 }
 
-func addJoinFlag(set *invocation.FlagSet) *string {
-	return set.String("join", string(cluster.Bootstrap), "the `way` to join: bootstrap, kubeadm, impersonate or direct")
+func addJoinFlag(set *invocation.FlagSet) *cluster.Join {
+	join := cluster.Bootstrap
+	invocation.ChoiceVar(set, &join, "join", "", "join `mode`", cluster.Joins()...)
+	return &join
 }
 
 func addThisMachine(ctx context.Context, sys system, token *invocation.Token, access *cluster.Access) error {

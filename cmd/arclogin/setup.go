@@ -37,16 +37,16 @@ func setupCommand() command {
 			undo := set.Bool("undo", false, "take back what setup wrote")
 			dryRun := set.Bool("dry-run", false, "show the plan, and write nothing")
 			restart := set.Bool("restart", false, "restart kubelet, unless it already runs as planned")
-			output := set.StringP("output", "o", "text", "`format`: text or json")
+			output := addOutputFlag(set)
 			s.Provider = addProviderFlags(set)
 			version := addKubeletVersionFlag(set)
 			options := append(s.Cluster.Token.Options(), s.Provider.Pull.ProviderOptions()...).AddTo(set)
 
 			return func(ctx context.Context, sys system) (err error) {
 				if set.Changed("join") {
-					s.Join, err = cluster.ParseJoin(*join)
+					s.Join = *join
 				}
-				if err := cmp.Or(err, checkOutput(*output, "text", "json"), checkNodeName(set, s.NodeName), checkSetupFlags(set, s), sys.warnAbout(options.ApplyVariables(sys.env.Get))); err != nil {
+				if err := cmp.Or(checkNodeName(set, s.NodeName), checkSetupFlags(set, s), sys.warnAbout(options.ApplyVariables(sys.env.Get))); err != nil {
 					return err
 				}
 				ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)

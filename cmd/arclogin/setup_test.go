@@ -276,7 +276,7 @@ func TestSetupChecksEverythingBeforeItWrites(t *testing.T) {
 		joinFlags:                                  `the provider "other" has no program`,
 		joinFlags + "--no-acr --cluster-dns x":     "not an IP address",
 		joinFlags + "--no-acr --node-name=":        "is not a node name",
-		joinFlags + "--no-acr --join token":        "not a way to join",
+		joinFlags + "--no-acr --join token":        "--join is not bootstrap, kubeadm, impersonate or direct",
 		joinFlags + "--no-acr --server https://:1": "not an https:// URL",
 		"--server https://api.example":             "named in part",
 		"--from=":                                  "named in part",

@@ -61,6 +61,13 @@ func printJSON[Document any](sys system, document Document) error {
 	return encoder.Encode(document)
 }
 
+// addOutputFlag declares --output for a command that prints a report.
+func addOutputFlag(set *invocation.FlagSet) *string {
+	format := "text"
+	invocation.ChoiceVar(set, &format, "output", "o", "`format` to print", "text", "json")
+	return &format
+}
+
 func addOutFlag(set *invocation.FlagSet) *string {
 	return set.String("out", "", "write this `file`, atomically and with mode 0600, instead of stdout; what it would lose is kept in FILE.bak")
 }

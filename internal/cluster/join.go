@@ -2,9 +2,12 @@
 package cluster
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/arclogin/arclogin/internal/badinput"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // NodeGroup and NodePrefix make a user one whom the Node authorizer confines.
@@ -13,7 +16,7 @@ const (
 	NodePrefix = "system:node:"
 )
 
-// Join is a way for a machine to become a node.
+// Join is a join mode: how a machine becomes a node.
 type Join string
 
 // The words that --join takes.
@@ -24,13 +27,15 @@ const (
 	Direct      Join = "direct"
 )
 
-// ParseJoin reads the value of --join.
+// Joins lists the join modes.
+func Joins() []Join { return []Join{Bootstrap, Kubeadm, Impersonate, Direct} }
+
+// ParseJoin reads a join mode that did not come from the flag, which checks its own value.
 func ParseJoin(word string) (Join, error) {
-	switch join := Join(word); join {
-	case Bootstrap, Kubeadm, Impersonate, Direct:
-		return join, nil
+	if !slices.Contains(Joins(), Join(word)) {
+		return "", badinput.Errorf("%q is not a join mode", word).WithFix("give --join " + safetext.Or(Joins()...))
 	}
-	return "", badinput.Errorf("%q is not a way to join", word).WithFix("give --join bootstrap, kubeadm, impersonate or direct")
+	return Join(word), nil
 }
 
 // UsesCertificate reports whether kubelet needs the token only to get a client certificate.

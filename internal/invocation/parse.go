@@ -45,6 +45,8 @@ type option struct {
 	name, shorthand, usage, fallback string
 	variables, aliases               []string
 	kind                             kind
+	// choices is set for a flag that takes one of a few words.
+	choices []string
 	// scheme is set for a URL.
 	scheme string
 	// emptyIsUnset lets an empty flag leave the choice to a lower layer.
@@ -158,7 +160,11 @@ func (set *FlagSet) long(arg string) *pflag.Flag {
 func (options Options) AddTo(set *FlagSet) Options {
 	for _, o := range options {
 		flag := set.VarPF(o, o.name, o.shorthand, o.usage)
-		if flag.Hidden = o.usage == ""; o.variables != nil {
+		flag.Hidden = o.usage == ""
+		if o.choices != nil {
+			flag.Usage += ": " + safetext.Or(o.choices...)
+		}
+		if o.variables != nil {
 			flag.Usage += " [$" + o.variables[0] + "]"
 		}
 		if o.kind == toggle {

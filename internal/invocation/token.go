@@ -33,8 +33,7 @@ func (id *Identity) Options() Options {
 		}, func(s identity.Selector) string { return *field(&s) })
 	}
 	return Options{
-		bind(option{name: "source", fallback: "auto", variables: []string{"ARCLOGIN_SOURCE"}, usage: "identity `source`: auto, arc or vm"},
-			&id.Source, setSource, func(kind identity.Kind) string { return string(kind) }),
+		sourceOption(&id.Source),
 		// Only an empty --client-id chooses the system-assigned identity.
 		selector(option{name: "client-id", variables: []string{"AZURE_CLIENT_ID"}, usage: "user-assigned identity, by client `ID`"},
 			func(s *identity.Selector) *string { return &s.ClientID }),
@@ -49,12 +48,17 @@ func (id *Identity) Options() Options {
 	}
 }
 
-func setSource(kind *identity.Kind, text string) error {
-	*kind = cmp.Or(identity.Kind(strings.ToLower(strings.TrimSpace(text))), identity.Auto)
-	if *kind != identity.Auto && *kind != identity.Arc && *kind != identity.VM {
-		return errors.New("is not auto, arc or vm")
+func sourceOption(s *Setting[identity.Kind]) *option {
+	sources := []identity.Kind{identity.Auto, identity.Arc, identity.VM}
+	o := option{
+		name: "source", usage: "identity `source`", variables: []string{"ARCLOGIN_SOURCE"},
+		choices: words(sources), fallback: string(identity.Auto),
 	}
-	return nil
+	update := func(source *identity.Kind, text string) (err error) {
+		*source, err = choose(cmp.Or(strings.TrimSpace(text), o.fallback), sources)
+		return err
+	}
+	return bind(o, s, update, asString)
 }
 
 func setTimeout(timeout *time.Duration, text string) (err error) {
@@ -87,6 +91,14 @@ func (id Identity) GetFor(ctx context.Context, client identity.Client, audience 
 	return client.Token(ctx, source, id.Selector.Value, audience)
 }
 
+// The formats in which get-token prints.
+const (
+	OutputJSON       = "json"
+	OutputToken      = "token"
+	OutputClaims     = "claims"
+	OutputClaimsJSON = "claims-json"
+)
+
 // Token is a run of get-token.
 type Token struct {
 	Identity
@@ -114,7 +126,9 @@ func (t *Token) Options() Options {
 }
 
 func (t *Token) nativeOptions() Options {
-	return append(Options{textOption(option{name: "output", shorthand: "o", fallback: "json", usage: "`format`: json (an ExecCredential), token, claims or claims-json"}, &t.Output)}, t.Options()...)
+	output := option{name: "output", shorthand: "o", fallback: OutputJSON, usage: "`format` to print (json is an ExecCredential)"}
+	formats := []string{OutputJSON, OutputToken, OutputClaims, OutputClaimsJSON}
+	return append(Options{choiceOption(output, &t.Output, formats...)}, t.Options()...)
 }
 
 // AddFlags declares the flags of get-token.

@@ -54,7 +54,6 @@ type Config struct {
 
 // Write puts arclogin's entry into the config at out, or if that is stdout returns a config.
 func (c Config) Write(ctx context.Context, out string) (stdout []byte, err error) {
-	c.OS = strings.ToLower(strings.TrimSpace(c.OS))
 	entry, err := c.Entry()
 	if err != nil {
 		return nil, err
@@ -64,9 +63,6 @@ func (c Config) Write(ctx context.Context, out string) (stdout []byte, err error
 
 // Entry uses v1's types for every version: the older ones are subsets of it.
 func (c Config) Entry() (entry configv1.CredentialProvider, err error) {
-	if c.OS != "linux" && c.OS != "windows" {
-		return entry, badinput.Errorf("unknown operating system %q", c.OS).WithFix("give --os linux or --os windows")
-	}
 	warnings, errPull := c.Pull.ForFile()
 	registries, errRegistries := c.Pull.Registries()
 	if err := cmp.Or(errPull, errRegistries); err != nil {

@@ -102,3 +102,19 @@ func Span(d time.Duration) string {
 	}
 	return d.Round(time.Second).String()
 }
+
+// Or lists alternatives as a sentence does: "a, b or c".
+func Or[T ~string](alternatives ...T) string {
+	var out strings.Builder
+	for i, alternative := range alternatives {
+		switch i {
+		case 0:
+		case len(alternatives) - 1:
+			out.WriteString(" or ")
+		default:
+			out.WriteString(", ")
+		}
+		out.WriteString(string(alternative))
+	}
+	return out.String()
+}
