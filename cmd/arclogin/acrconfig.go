@@ -30,7 +30,7 @@ func acrConfigCommand() command {
 				// Only a kubelet that is not on PATH is looked for in the units.
 				var k kubelet.Kubelet
 				if _, err := exec.LookPath("kubelet"); err != nil {
-					k, _ = sys.machine.Installed()
+					k, _ = sys.machine.Installed(ctx)
 				}
 				if config.Version, err = sys.machine.Version(ctx, k, *version); err != nil {
 					return err

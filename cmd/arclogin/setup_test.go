@@ -77,7 +77,7 @@ func (m throwaway) snapshot() map[string]string {
 }
 
 func (m throwaway) kubeletArgs() string {
-	return strings.Join(testhost.Must(kubelet.Machine{Root: m.root}.Installed())(m).Args, " ")
+	return strings.Join(testhost.Must(kubelet.Machine{Root: m.root}.Installed(m.Context()))(m).Args, " ")
 }
 
 func expect(t *testing.T, text string, wants ...string) {
@@ -262,7 +262,7 @@ func TestAnEditedConfigStaysInUse(t *testing.T) {
 
 	machine := kubelet.Machine{Root: m.root}
 	m.edit("usr/lib/systemd/system/kubelet.service", "", "ExecStart=\nExecStart=/usr/bin/kubelet -v=2\n")
-	if !machine.HasOldCommandLine(testhost.Must(machine.Installed())(t)) {
+	if !machine.HasOldCommandLine(testhost.Must(machine.Installed(t.Context()))(t)) {
 		t.Error("a new command line under the drop-in is not noticed")
 	}
 	m.setup(advice.OK, "--no-acr")

@@ -36,7 +36,7 @@ type inspected struct {
 
 // findKubelet also gives d kubelet's environment and its provider flags.
 func (d *Doctor) findKubelet() Check {
-	installed, err := d.Machine.Installed()
+	installed, err := d.Machine.Installed(context.Background())
 	k, found := &inspected{Kubelet: installed, installed: installed}, cmp.Or(installed.Unit, "its default paths")
 	switch running, ok := d.Machine.RunningAs(installed); {
 	case ok:

@@ -1,85 +1,233 @@
 package kubelet
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	k8sjson "k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/yaml"
 
 	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/document"
-	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
-// Config is what we use of kubelet's configuration.
+// Config is what we use of the configuration that kubelet runs with.
 type Config struct {
+	RotateCertificates bool
+	ServerTLSBootstrap bool
+	FeatureGates       map[string]bool
+	ClusterDNS         []string
+	ClusterDomain      string
+	// These three are absolute, or "".
+	ClientCAFile string
+	TLSCertFile  string
+	TLSKeyFile   string
+	// Taints are those that the node registers with, each as key=value:Effect, or key:Effect.
+	Taints            []string
+	Anonymous         bool
+	AuthorizationMode string
+	Port              int
+	ReadOnlyPort      int
+}
+
+// OpenToAnyone reports whether whoever reaches kubelet's port may run commands in its pods.
+func (c Config) OpenToAnyone() bool { return c.Anonymous && c.AuthorizationMode == "AlwaysAllow" }
+
+// configFields is the part of a KubeletConfiguration that Config is made from.
+type configFields struct {
 	RotateCertificates bool            `json:"rotateCertificates"`
+	ServerTLSBootstrap bool            `json:"serverTLSBootstrap"`
 	FeatureGates       map[string]bool `json:"featureGates"`
 	ClusterDNS         []string        `json:"clusterDNS"`
+	ClusterDomain      string          `json:"clusterDomain"`
 	TLSCertFile        string          `json:"tlsCertFile"`
 	TLSKeyFile         string          `json:"tlsPrivateKeyFile"`
-	Authentication     struct {
+	Port               int             `json:"port"`
+	ReadOnlyPort       int             `json:"readOnlyPort"`
+	Taints             []struct {
+		Key    string `json:"key"`
+		Value  string `json:"value"`
+		Effect string `json:"effect"`
+	} `json:"registerWithTaints"`
+	Authentication struct {
+		Anonymous struct {
+			Enabled bool `json:"enabled"`
+		} `json:"anonymous"`
 		X509 struct {
 			ClientCAFile string `json:"clientCAFile"`
 		} `json:"x509"`
 	} `json:"authentication"`
+	Authorization struct {
+		Mode string `json:"mode"`
+	} `json:"authorization"`
 }
 
-// Config reads k's config file and its drop-ins, and applies the flags that beat them.
-func (m Machine) Config(k Kubelet) (Config, error) {
-	config := Config{FeatureGates: map[string]bool{}}
-	var files []string
-	if path := k.File(ConfigFlag); path != "" {
-		files = []string{m.Root + path}
+// legacyDefaults are what kubelet starts from without --config. With it, all three are safe.
+const legacyDefaults = `{
+	"authentication": {"anonymous": {"enabled": true}},
+	"authorization": {"mode": "AlwaysAllow"},
+	"readOnlyPort": 10255
+}`
+
+// EffectiveConfig applies kubelet's precedence: its defaults, the main file, the drop-ins, then k's flags.
+// main is nil if k has no --config. It reads nothing from the disk.
+func (k Kubelet) EffectiveConfig(main *ConfigFile, dropIns []ConfigFile) (Config, error) {
+	if main == nil {
+		main = &ConfigFile{Content: []byte(legacyDefaults)}
 	}
-	if dir := k.File("config-dir"); dir != "" {
-		dropIns, _ := filepath.Glob(m.Root + dir + "/*.conf")
-		files = append(files, dropIns...)
+	ofMain, merged, err := decodeConfig(*main)
+	if err != nil {
+		return Config{}, err
 	}
-	for _, path := range files {
-		object, _, err := ReadAsKubelet(path, nil)
+	for _, file := range dropIns {
+		_, patch, err := decodeConfig(file)
 		if err != nil {
-			return config, err
+			return Config{}, err
 		}
-		if err := k8sjson.Unmarshal(object, &config); err != nil {
-			return config, badinput.Errorf("%s has a value of the wrong kind%s", safetext.Line(path), document.MismatchedField(err)).WithFix("correct it")
+		merged = mergePatch(merged, patch)
+	}
+	var fields configFields
+	if err := k8sjson.Unmarshal(merged, &fields); err != nil {
+		return Config{}, err
+	}
+
+	// Only the main file's paths are relative to that file.
+	absolute := func(path, inMain string) string {
+		if path == inMain {
+			return from(filepath.Dir(k.absolute(main.Path)), path)
+		}
+		return k.absolute(path)
+	}
+	config := Config{
+		RotateCertificates: fields.RotateCertificates,
+		ServerTLSBootstrap: fields.ServerTLSBootstrap,
+		FeatureGates:       map[string]bool{},
+		ClusterDNS:         fields.ClusterDNS,
+		ClusterDomain:      fields.ClusterDomain,
+		ClientCAFile:       absolute(fields.Authentication.X509.ClientCAFile, ofMain.Authentication.X509.ClientCAFile),
+		TLSCertFile:        absolute(fields.TLSCertFile, ofMain.TLSCertFile),
+		TLSKeyFile:         absolute(fields.TLSKeyFile, ofMain.TLSKeyFile),
+		Anonymous:          fields.Authentication.Anonymous.Enabled,
+		AuthorizationMode:  cmp.Or(fields.Authorization.Mode, "Webhook"),
+		Port:               cmp.Or(fields.Port, 10250),
+		ReadOnlyPort:       fields.ReadOnlyPort,
+	}
+	maps.Copy(config.FeatureGates, fields.FeatureGates)
+	for _, taint := range fields.Taints {
+		config.Taints = append(config.Taints, strings.TrimSuffix(taint.Key+"="+taint.Value, "=")+":"+taint.Effect)
+	}
+	return k.applyFlags(config)
+}
+
+// decodeConfig returns the fields that we use, and the whole file as JSON.
+func decodeConfig(file ConfigFile) (configFields, json.RawMessage, error) {
+	object, _, err := parseAsKubelet(file.Path, file.Content)
+	if err != nil {
+		return configFields{}, nil, err
+	}
+	var fields configFields
+	if err := k8sjson.Unmarshal(object, &fields); err != nil {
+		return configFields{}, nil, badinput.Errorf("%s has a value of the wrong kind%s",
+			safetext.Line(file.Path), document.MismatchedField(err)).WithFix("correct it")
+	}
+	return fields, object, nil
+}
+
+// mergePatch is RFC 7386, by which kubelet applies a drop-in: objects merge, null deletes, and all else replaces.
+func mergePatch(target, patch json.RawMessage) json.RawMessage {
+	var changes, fields map[string]json.RawMessage
+	if json.Unmarshal(patch, &changes) != nil {
+		return patch
+	}
+	if json.Unmarshal(target, &fields) != nil || fields == nil {
+		fields = map[string]json.RawMessage{}
+	}
+	for name, change := range changes {
+		if string(change) == "null" {
+			delete(fields, name)
+		} else {
+			fields[name] = mergePatch(fields[name], change)
 		}
 	}
-	if on, err := strconv.ParseBool(k.Flag("rotate-certificates")); err == nil {
-		config.RotateCertificates = on
-	}
-	for gate := range strings.SplitSeq(strings.Join(k.flags("feature-gates"), ","), ",") {
-		if name, value, ok := strings.Cut(gate, "="); ok && config.FeatureGates != nil {
-			config.FeatureGates[strings.TrimSpace(name)], _ = strconv.ParseBool(strings.TrimSpace(value))
+	merged, _ := json.Marshal(fields) // every value has just been parsed
+	return merged
+}
+
+// applyFlags returns config as k's flags change it. A flag that is given beats the files, even if it is empty.
+func (k Kubelet) applyFlags(config Config) (Config, error) {
+	for name, field := range map[string]*string{
+		"cluster-domain":     &config.ClusterDomain,
+		"authorization-mode": &config.AuthorizationMode,
+	} {
+		if k.hasFlag(name) {
+			*field = k.Flag(name)
 		}
+	}
+	for name, field := range map[string]*string{
+		"client-ca-file":       &config.ClientCAFile,
+		"tls-cert-file":        &config.TLSCertFile,
+		"tls-private-key-file": &config.TLSKeyFile,
+	} {
+		if k.hasFlag(name) {
+			*field = k.File(name)
+		}
+	}
+	for name, field := range map[string]*bool{
+		"rotate-certificates":        &config.RotateCertificates,
+		"rotate-server-certificates": &config.ServerTLSBootstrap,
+		"anonymous-auth":             &config.Anonymous,
+	} {
+		for _, value := range k.Flags(name) {
+			on, err := strconv.ParseBool(value)
+			if err != nil {
+				return Config{}, badFlag(name, value, "true or false")
+			}
+			*field = on
+		}
+	}
+	for name, field := range map[string]*int{"port": &config.Port, "read-only-port": &config.ReadOnlyPort} {
+		for _, value := range k.Flags(name) {
+			port, err := strconv.ParseInt(value, 0, 32)
+			if err != nil {
+				return Config{}, badFlag(name, value, "a number")
+			}
+			*field = int(port)
+		}
+	}
+
+	// Repeats of --cluster-dns add up, and together replace the files' list.
+	if k.hasFlag("cluster-dns") {
+		config.ClusterDNS = splitLists(k.Flags("cluster-dns")...)
+	}
+	// Each --register-with-taints replaces all that came before.
+	if k.hasFlag("register-with-taints") {
+		config.Taints = splitLists(k.Flag("register-with-taints"))
+	}
+	// Gates add to one another, and to those of the files.
+	for _, gate := range splitLists(k.Flags("feature-gates")...) {
+		name, value, _ := strings.Cut(gate, "=")
+		on, err := strconv.ParseBool(strings.TrimSpace(value))
+		if err != nil {
+			return Config{}, badFlag("feature-gates", gate, "NAME=true or NAME=false")
+		}
+		config.FeatureGates[strings.TrimSpace(name)] = on
 	}
 	return config, nil
 }
 
-// ReadAsKubelet returns a config file, or planned content for it, as JSON. kubelet forgives less
-// than we do: a file that starts with a brace must be plain JSON, and any other plain YAML.
-func ReadAsKubelet(path string, data []byte) (object []byte, repeatsKey bool, err error) {
-	if data == nil {
-		if data, err = safefile.ReadRegular(path, safefile.MaxSize); err != nil {
-			return nil, false, err
-		}
-	}
-	if object, err = document.ToJSON(path, data); err != nil {
-		return nil, false, err
-	}
-	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
-		err = json.Unmarshal(data, new(json.RawMessage))
-	} else if _, err = yaml.YAMLToJSON(data); err == nil {
-		_, errStrict := yaml.YAMLToJSONStrict(data)
-		repeatsKey = errStrict != nil
-	}
-	if err != nil {
-		return nil, false, badinput.Errorf("%s is saved in a form that kubelet cannot read", safetext.Line(path)).WithFix("save it as block YAML, or as JSON without comments or trailing commas")
-	}
-	return object, repeatsKey, nil
+func badFlag(name, value, want string) error {
+	return badinput.Errorf("kubelet is given --%s with %q, and does not start with that", name, safetext.Excerpt(value)).
+		WithFix("make it " + want)
+}
+
+// NamedFiles returns the files, besides its kubeconfigs and configs, that kubelet does not start without.
+func (k Kubelet) NamedFiles(config Config) []string {
+	paths := []string{config.ClientCAFile, config.TLSCertFile, config.TLSKeyFile, k.File(configDirFlag)}
+	slices.Sort(paths)
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }

@@ -1,20 +1,15 @@
+// Package kubelet finds out how kubelet is, or will be, started, and with which config. It only reads.
 package kubelet
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/invocation"
-	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // Machine is the system that kubelet is installed on.
@@ -28,14 +23,24 @@ type Kubelet struct {
 	Program string
 	Args    []string
 	Env     invocation.Env
+	// Dir is its working directory, or "" for the root.
+	Dir string
 	// Unit is the systemd service that starts it, if there is one.
 	Unit string
+	// Embedded is set for k3s and RKE2, which start kubelet and join by themselves.
+	Embedded bool
+
+	// Unknown is "" if the command line of the next start is known exactly. Otherwise it is a clause that says
+	// why not. Program is then "", and the rest describes the running kubelet, if there is one.
+	Unknown string
+	// Hints go with Unknown. They are the words that look like flags in what could be read of the unit.
+	Hints []string
+
 	// These are zero unless it was read from a running process.
 	PID int
 	Age time.Duration
-	Dir string
-	// Embedded is set for k3s and RKE2, which start kubelet and join by themselves.
-	Embedded bool
+	// Instance names this start of this process, without a clock.
+	Instance string
 
 	// ExecStart is the unit's line, as written.
 	ExecStart string
@@ -48,36 +53,59 @@ const (
 	BootstrapFlag      = "bootstrap-kubeconfig"
 	ProviderConfigFlag = "image-credential-provider-config"
 	ProviderDirFlag    = "image-credential-provider-bin-dir"
+	configDirFlag      = "config-dir"
 )
 
 // UnmanagedLabel keeps AKS from deleting a NotReady node for having no VM.
 const UnmanagedLabel = "kubernetes.azure.com/managed=false"
 
-// flags returns each value that the flag is given. kubelet takes no other arguments.
-func (k Kubelet) flags(name string) (values []string) {
+// Flags returns each value that the flag is given.
+func (k Kubelet) Flags(name string) []string {
+	var values []string
 	for i, arg := range k.Args {
 		flag, value, joined := strings.Cut(arg, "=")
 		if strings.ReplaceAll(flag, "_", "-") != "--"+name {
 			continue
 		}
-		if !joined {
-			if value = "true"; i+1 < len(k.Args) && !strings.HasPrefix(k.Args[i+1], "-") {
-				value = k.Args[i+1]
-			}
+		switch {
+		case joined:
+			values = append(values, value)
+		case i+1 < len(k.Args) && !strings.HasPrefix(k.Args[i+1], "-"):
+			// kubelet takes no other arguments, so a word after a flag is its value.
+			values = append(values, k.Args[i+1])
+		default:
+			values = append(values, "true")
 		}
-		values = append(values, value)
 	}
 	return values
 }
 
 // Flag returns the flag's last value, or "".
 func (k Kubelet) Flag(name string) string {
-	values := append([]string{""}, k.flags(name)...)
+	values := k.Flags(name)
+	if len(values) == 0 {
+		return ""
+	}
 	return values[len(values)-1]
 }
 
-// File returns the path that a flag names, or "".
-func (k Kubelet) File(flag string) string { return from(cmp.Or(k.Dir, "/"), k.Flag(flag)) }
+func (k Kubelet) hasFlag(name string) bool { return len(k.Flags(name)) > 0 }
+
+// splitLists returns the items of comma-separated lists.
+func splitLists(lists ...string) []string {
+	return strings.FieldsFunc(strings.Join(lists, ","), func(r rune) bool { return r == ',' })
+}
+
+// With returns a copy of k with more arguments.
+func (k Kubelet) With(flags ...string) Kubelet {
+	k.Args = slices.Concat(k.Args, flags)
+	return k
+}
+
+// File returns the absolute path that a flag names, or "".
+func (k Kubelet) File(flag string) string { return k.absolute(k.Flag(flag)) }
+
+func (k Kubelet) absolute(path string) string { return from(cmp.Or(k.Dir, "/"), path) }
 
 func from(dir, path string) string {
 	if path == "" || filepath.IsAbs(path) {
@@ -86,72 +114,26 @@ func from(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// NamedFiles returns the files, besides its kubeconfigs and configs, that kubelet does not start without.
-func (k Kubelet) NamedFiles(config Config) (paths []string) {
-	for flag, path := range map[string]string{"client-ca-file": config.Authentication.X509.ClientCAFile, "tls-cert-file": config.TLSCertFile, "tls-private-key-file": config.TLSKeyFile, "config-dir": ""} {
-		if path = cmp.Or(k.File(flag), from(filepath.Dir(k.File(ConfigFlag)), path)); path != "" {
-			paths = append(paths, path)
-		}
-	}
-	slices.Sort(paths)
-	return paths
-}
-
-// IsStale reports whether a running kubelet lacks what its next start would give it. It reads its configs only as it starts.
-func (k Kubelet) IsStale(next Kubelet) bool {
-	// A specifier such as %H is systemd's to expand.
-	if next.Program != "" && !next.Embedded && !strings.Contains(strings.Join(next.Args, ""), "%") && !slices.Equal(k.Args, next.Args) {
-		return true
-	}
-	return slices.ContainsFunc([]string{ConfigFlag, ProviderConfigFlag}, func(flag string) bool {
-		info, err := os.Stat(cmp.Or(k.File(flag), next.File(flag)))
-		return err == nil && time.Since(info.ModTime()) >= 0 && time.Since(info.ModTime()) < k.Age
-	})
-}
+// CertDir returns the directory of kubelet's certificates. Its default does not follow --root-dir.
+func (k Kubelet) CertDir() string { return cmp.Or(k.File("cert-dir"), "/var/lib/kubelet/pki") }
 
 // HasLabel reports whether kubelet registers with the label. Repeated --node-labels add up.
 func (k Kubelet) HasLabel(label string) bool {
-	key, _, _ := strings.Cut(label, "=")
-	last := ""
-	for given := range strings.SplitSeq(strings.Join(k.flags("node-labels"), ","), ",") {
-		if strings.HasPrefix(strings.TrimSpace(given), key+"=") {
-			last = strings.TrimSpace(given)
-		}
+	labels := map[string]string{}
+	for _, given := range splitLists(k.Flags("node-labels")...) {
+		key, value, _ := strings.Cut(given, "=")
+		labels[strings.TrimSpace(key)] = strings.TrimSpace(value)
 	}
-	return last == label
+	key, want, _ := strings.Cut(label, "=")
+	value, found := labels[key]
+	return found && value == want
 }
 
-// NodeName returns the name that kubelet registers.
+// NodeName returns the name that kubelet registers, or "" if it would take the host's and there is none.
 func (k Kubelet) NodeName() string {
-	host, _ := os.Hostname()
-	return strings.ToLower(strings.TrimSpace(cmp.Or(strings.ReplaceAll(k.Flag("hostname-override"), "%H", host), host)))
-}
-
-// Version parses text, or if that is empty asks k's program, or the kubelet on PATH.
-func (m Machine) Version(ctx context.Context, k Kubelet, text string) (Version, error) {
-	if text != "" {
-		return ParseVersion(text)
+	name := k.Flag("hostname-override")
+	if name == "" {
+		name, _ = os.Hostname()
 	}
-	program := cmp.Or(k.Program, "kubelet")
-	if filepath.IsAbs(program) {
-		program = m.Root + program
-	}
-	output, err := run(ctx, program, "--version")
-	if err != nil {
-		return 0, badinput.Errorf("cannot ask kubelet for its version: %w", err).WithFix("give --kubelet-version, such as 1.29")
-	}
-	return ParseVersion(output)
-}
-
-// run allows for a small board under load, where kubelet takes seconds to print its version.
-func run(ctx context.Context, program string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.WaitDelay = time.Second
-	output, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("%w: %s", err, safetext.Excerpt(string(exit.Stderr)))
-	}
-	return string(output), err
+	return strings.ToLower(strings.TrimSpace(name))
 }

@@ -48,6 +48,12 @@ func (p process) age() time.Duration {
 	return time.Duration((uptime-started/ticksPerSecond)*float64(time.Second)) - 50*time.Millisecond
 }
 
+func (p process) instance() string {
+	_, stat, _ := strings.Cut(p.read("stat"), ") ")
+	fields := append(strings.Fields(stat), make([]string, 20)...)
+	return fmt.Sprintf("%s/%d/%s", strings.TrimSpace(p.read("../sys/kernel/random/boot_id")), p.pid(), fields[19])
+}
+
 // rootProcesses lists root's processes of a program, leaving out those of pods.
 // doctor runs what kubelet's files name, so it must not take anyone else's program for kubelet.
 func (m Machine) rootProcesses(program string) (found []process) {
@@ -84,7 +90,7 @@ func (m Machine) RunningAs(k Kubelet) (running Kubelet, found bool) {
 // Running returns the kubelet that is running, if there is one outside any container.
 func (m Machine) Running() (k Kubelet, found bool) {
 	for _, p := range m.rootProcesses("kubelet") {
-		k = Kubelet{Program: p.link("exe"), Args: p.strings("cmdline")[1:], Env: invocation.ParseEnv(p.strings("environ")), PID: p.pid(), Age: p.age(), Dir: p.link("cwd")}
+		k = Kubelet{Program: p.link("exe"), Args: p.strings("cmdline")[1:], Env: invocation.ParseEnv(p.strings("environ")), PID: p.pid(), Age: p.age(), Dir: p.link("cwd"), Instance: p.instance()}
 		if !slices.Contains(k.Args, "--version") {
 			return k, true
 		}

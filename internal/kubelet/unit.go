@@ -29,7 +29,51 @@ var unitDirs = []string{"/etc/systemd/system", "/run/systemd/system", "/usr/loca
 // Installed returns kubelet as its next start would run it. It reads the units itself, because in
 // an image build there is no systemd to ask. If the layout is not one that we know,
 // Program is "", and the flags are those of any kubelet that is running.
-func (m Machine) Installed() (Kubelet, error) { return m.InstalledWith(nil) }
+func (m Machine) Installed(_ context.Context) (Kubelet, error) { return m.InstalledWith(nil) }
+
+// WithoutDropIn is Installed as if DropInPath were not there.
+func (m Machine) WithoutDropIn(_ context.Context) (Kubelet, error) { return m.InstalledWith([]byte{}) }
+
+// DropIn returns the drop-in under which k, from WithoutDropIn, gets its arguments and then flags; or why there can be none.
+func (k Kubelet) DropIn(flags []string) (body []byte, unknown string) {
+	if k.Unknown != "" {
+		return nil, k.Unknown
+	}
+	if !safetext.ContainsOnly(strings.Join(flags, ""), "-_.,:/=+@") {
+		return nil, "a flag needs quoting"
+	}
+	return []byte("[Service]\nExecStart=\nExecStart=" + strings.Join(append([]string{k.ExecStart}, flags...), " ") + "\n"), ""
+}
+
+// DropInFlags returns the literal flags in a drop-in of ours.
+func (m Machine) DropInFlags(content []byte) (flags []string) {
+	for word := range strings.FieldsSeq(strings.NewReplacer(`"`, " ", "_FLAGS=", " ").Replace(string(content))) {
+		if strings.HasPrefix(word, "--") {
+			flags = append(flags, word)
+		}
+	}
+	return flags
+}
+
+// ConfirmWithSystemd returns how a running systemd disagrees with the files, or "".
+func (m Machine) ConfirmWithSystemd(ctx context.Context, want Kubelet) (disagreement string, err error) {
+	if !m.HasSystemd() {
+		return "", nil
+	}
+	shown, err := m.Systemctl(ctx, "show", "--property=ExecStart", want.Unit)
+	if err != nil || strings.Contains(shown, "path="+want.Program+" ") {
+		return "", err
+	}
+	return "systemd starts another program", nil
+}
+
+// StaleReason returns why the running kubelet needs a restart, or "".
+func (m Machine) StaleReason(running, next Kubelet) string {
+	if running.IsStale(next) {
+		return "its flags or config have changed since it started"
+	}
+	return ""
+}
 
 // InstalledWith takes dropIn, unless that is nil, for the content of setup's own drop-in.
 func (m Machine) InstalledWith(dropIn []byte) (Kubelet, error) {
@@ -42,7 +86,11 @@ func (m Machine) InstalledWith(dropIn []byte) (Kubelet, error) {
 		return k.Flag(flag) != k.File(flag) || strings.Contains(k.Flag(flag), "%")
 	}) {
 		running, _ := m.Running()
-		return Kubelet{Unit: k.Unit, Env: k.Env, Args: running.Args, Dir: running.Dir}, err
+		unknown := UnitName + " is not understood"
+		if k.Unit == "" {
+			unknown = "there is no " + UnitName
+		}
+		return Kubelet{Unit: k.Unit, Env: k.Env, Args: running.Args, Dir: running.Dir, PID: running.PID, Unknown: unknown, Hints: k.Args}, err
 	}
 	return k, err
 }

@@ -1,10 +1,16 @@
-// Package kubelet finds out how kubelet is, or will be, started, and with which config. It only reads.
 package kubelet
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
@@ -52,4 +58,48 @@ func (v Version) ProviderAPIVersions() []string {
 		return []string{"v1beta1", "v1alpha1"}
 	}
 	return []string{"v1", "v1beta1", "v1alpha1"}
+}
+
+// SkewProblem returns a clause if Kubernetes' version skew policy does not allow the pair, or else "".
+func SkewProblem(kubelet, apiServer Version) string {
+	allowed := Version(3)
+	if kubelet < 25 {
+		allowed = 2
+	}
+	switch {
+	case kubelet > apiServer:
+		return fmt.Sprintf("kubelet %s is newer than its API server, %s", kubelet, apiServer)
+	case apiServer-kubelet > allowed:
+		return fmt.Sprintf("kubelet %s is more than %d minor versions older than its API server, %s", kubelet, allowed, apiServer)
+	}
+	return ""
+}
+
+// Version parses text, or if that is empty asks k's program, or the kubelet on PATH.
+func (m Machine) Version(ctx context.Context, k Kubelet, text string) (Version, error) {
+	if text != "" {
+		return ParseVersion(text)
+	}
+	program := cmp.Or(k.Program, "kubelet")
+	if filepath.IsAbs(program) {
+		program = m.Root + program
+	}
+	output, err := run(ctx, program, "--version")
+	if err != nil {
+		return 0, badinput.Errorf("cannot ask kubelet for its version: %w", err).WithFix("give --kubelet-version, such as 1.29")
+	}
+	return ParseVersion(output)
+}
+
+// run allows for a small board under load, where kubelet takes seconds to print its version.
+func run(ctx context.Context, program string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.WaitDelay = time.Second
+	output, err := cmd.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("%w: %s", err, safetext.Excerpt(string(exit.Stderr)))
+	}
+	return string(output), err
 }

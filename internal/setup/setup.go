@@ -62,7 +62,7 @@ type Setup struct {
 
 // Plan checks all input, and works out what to write. It also fills in Join and NodeName.
 func (s *Setup) Plan(ctx context.Context) (*Plan, error) {
-	now, errNow := s.Installed()
+	now, errNow := s.Installed(ctx)
 	base, errBase := s.InstalledWith([]byte{})
 	if err := cmp.Or(errNow, errBase); err != nil {
 		return nil, err

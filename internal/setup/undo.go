@@ -2,6 +2,7 @@ package setup
 
 import (
 	"bytes"
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,7 +14,7 @@ import (
 // Undo plans to take back what setup wrote, but for what has been edited and what kubelet will still need.
 // The drop-in goes first, so that kubelet never names a file that is gone.
 func (m Machine) Undo() (*Plan, error) {
-	now, err := m.Installed()
+	now, err := m.Installed(context.Background())
 	if err != nil {
 		return nil, err
 	}
