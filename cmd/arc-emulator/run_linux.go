@@ -87,6 +87,7 @@ func parseRun(args []string) (*runner, error) {
 		return nil, err
 	}
 	r.host.NeverEnrolled = r.plan.Always(emulator.NotEnrolled)
+	r.host.Cloud = r.options.AzureCloud
 	r.host.Files = map[string][]byte{}
 	for path, source := range *files {
 		if r.host.Files[path] = nil; source != "" {

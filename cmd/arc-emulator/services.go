@@ -37,8 +37,10 @@ func addServiceFlags(set *pflag.FlagSet) *services {
 	set.DurationVar(&s.options.TokenLife, "token-life", 24*time.Hour, "how long tokens last")
 	set.DurationVar(&s.options.ClockError, "clock-error", 0, "how far this machine's clock is ahead of the issuer's; may be negative")
 	set.StringVar(&s.options.KeyPrefix, "key-prefix", "", "what challenges put before a key's file name, such as a Windows `path`")
-	set.BoolVar(&s.cloud, "cloud", false, "also serve Entra and a registry, through HTTPS_PROXY and SSL_CERT_FILE")
+	set.BoolVar(&s.cloud, "cloud", false, "also serve Entra, a registry and Resource Manager, through HTTPS_PROXY and SSL_CERT_FILE")
 	set.StringVar(&s.options.RegistryRole, "registry-role", "AcrPull", "the `role` that every identity has on the registry")
+	set.StringVar(&s.options.AzureCloud, "azure-cloud", "AzureCloud", "the tenant's `cloud`: AzureCloud, AzureUSGovernment or AzureChinaCloud")
+	set.StringVar(&s.options.ClusterFile, "cluster-file", "", "a JSON `file` that describes the AKS cluster, read at each request; implies --cloud")
 	set.StringVar(&s.logFile, "log", "", "write a line for each request to this `file`")
 	return s
 }
@@ -86,7 +88,7 @@ func (s *services) start(plan *emulator.Plan) error {
 	if plan.Always(emulator.VMStopped) {
 		vm.Close()
 	}
-	if s.cloud {
+	if s.cloud || s.options.ClusterFile != "" {
 		if err := s.startCloud(e, keys.Authority, dir); err != nil {
 			return err
 		}

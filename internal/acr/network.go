@@ -25,9 +25,9 @@ func NewNetwork(dial wire.DialFunc, getenv func(string) string, log wire.Log) Ne
 	return Network{wire.Proxied(dial, getenv), log, arc.NewHost(getenv).Config}
 }
 
-// unusedAgentProxy returns what "azcmagent config set proxy.url" has set, unless req went through it.
+// UnusedAgentProxy returns what "azcmagent config set proxy.url" has set, unless req went through it.
 // The file is undocumented, so one that is absent, unreadable or unfamiliar shows nothing.
-func (n Network) unusedAgentProxy(req *http.Request) string {
+func (n Network) UnusedAgentProxy(req *http.Request) string {
 	if n.agentConfig == "" {
 		return ""
 	}

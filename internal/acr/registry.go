@@ -129,7 +129,7 @@ func (r Registry) blame(req *http.Request, failure *Error) *Error {
 	if req.URL.Host != r.LoginServer {
 		failure.LayerHost = req.URL.Host
 	}
-	failure.AgentProxy = r.unusedAgentProxy(req)
+	failure.AgentProxy = r.UnusedAgentProxy(req)
 	return failure
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/acr"
+	"github.com/arclogin/arclogin/internal/aks"
 	"github.com/arclogin/arclogin/internal/apiserver"
 	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
@@ -60,6 +61,9 @@ func For(err error, goos string) Advice {
 	}
 	if failure, ok := errors.AsType[*acr.Error](err); ok {
 		a.Code, a.Hint = forRegistry(failure)
+	}
+	if failure, ok := errors.AsType[*aks.Error](err); ok {
+		a.Code, a.Hint = forResourceManager(failure)
 	}
 	if bad, ok := errors.AsType[*badinput.Error](err); ok {
 		if a.Hint = bad.Fix; a.Code == Other {

@@ -18,7 +18,8 @@ const (
 	// KeyMark starts every challenge key, so that a test can look for leaks.
 	KeyMark = "emulated-key-"
 
-	tokenRoute = "GET /metadata/identity/oauth2/token"
+	tokenRoute    = "GET /metadata/identity/oauth2/token"
+	instanceRoute = "GET /metadata/instance"
 
 	// notEnrolled follows what users report of the real agent, where the cause comes late in a long text.
 	notEnrolled = "Service not available, possibly because the machine is not connected to Azure or the config file is missing. " +
@@ -44,6 +45,7 @@ func (e *Emulator) ServeAgent(address string) (*Server, error) {
 func (e *Emulator) ServeAgentOf(machine Identity, address string) (*Server, error) {
 	mux := http.NewServeMux()
 	mux.HandleFunc(tokenRoute, (&agent{Emulator: e, machine: machine, busy: make(chan struct{}, 1)}).token)
+	mux.HandleFunc(instanceRoute, instanceMetadata(e.options.AzureCloud))
 	return serve(address, &http.Server{
 		Handler: e.logged(Agent, mux.ServeHTTP),
 		ConnState: func(_ net.Conn, state http.ConnState) {

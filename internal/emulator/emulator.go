@@ -23,11 +23,12 @@ type Service string
 
 // The services, as they appear in the log.
 const (
-	Agent    Service = "agent"
-	VM       Service = "vm"
-	Registry Service = "registry"
-	Entra    Service = "entra"
-	Proxy    Service = "proxy"
+	Agent           Service = "agent"
+	VM              Service = "vm"
+	Registry        Service = "registry"
+	Entra           Service = "entra"
+	Proxy           Service = "proxy"
+	ResourceManager Service = "arm"
 )
 
 // Options shape an Emulator. The zero value, with a KeyDir, is a healthy current agent.
@@ -58,6 +59,11 @@ type Options struct {
 	MayPull func(objectID, repository string) bool
 	// FederatedKey verifies assertions for FederatedSubject. The default is the emulator's own.
 	FederatedKey *rsa.PublicKey
+
+	// AzureCloud is where the tenant is: AzureCloud (the default), AzureUSGovernment or AzureChinaCloud.
+	AzureCloud string
+	// ClusterFile holds a Cluster as JSON. It is read at each request.
+	ClusterFile string
 }
 
 // Emulator holds the state that the services share. A service may be stopped and served again.
@@ -72,6 +78,10 @@ type Emulator struct {
 
 // New makes an Emulator that serves nothing yet.
 func New(options Options) (*Emulator, error) {
+	options.AzureCloud = cmp.Or(options.AzureCloud, "AzureCloud")
+	if _, known := azureClouds[options.AzureCloud]; !known {
+		return nil, fmt.Errorf("unknown cloud %q: give AzureCloud, AzureUSGovernment or AzureChinaCloud", options.AzureCloud)
+	}
 	key := options.SigningKey
 	if key == nil {
 		var err error

@@ -64,6 +64,23 @@ const (
 	ACRFutureCertificate Fault = "acr-future-certificate"
 	EntraUnavailable     Fault = "entra-unavailable"
 	EntraSlow            Fault = "entra-slow"
+
+	ARMUnavailable      Fault = "arm-unavailable"
+	ARMSlow             Fault = "arm-slow"
+	ARMThrottled        Fault = "arm-throttled"
+	ARMNoRole           Fault = "arm-no-role"
+	ARMReaderRole       Fault = "arm-reader-role"
+	ARMNotFound         Fault = "arm-not-found"
+	ARMOtherTenant      Fault = "arm-other-tenant"
+	ARMRefused          Fault = "arm-refused"
+	ARMWebPage          Fault = "arm-web-page"
+	ARMRedirect         Fault = "arm-redirect"
+	AKSNoEntra          Fault = "aks-no-entra"
+	AKSNoCA             Fault = "aks-no-ca"
+	AKSStopped          Fault = "aks-stopped"
+	AKSPrivate          Fault = "aks-private"
+	AKSAuthorizedRanges Fault = "aks-authorized-ranges"
+	AKSManagedNetwork   Fault = "aks-managed-network"
 )
 
 var descriptions = map[Fault]string{
@@ -116,6 +133,23 @@ var descriptions = map[Fault]string{
 	ACRFutureCertificate: "the certificate is not yet valid, as if this machine's clock were behind",
 	EntraUnavailable:     "Entra answers 503",
 	EntraSlow:            "Entra takes --slowness to answer the sign-in",
+
+	ARMUnavailable:      "Resource Manager answers 503",
+	ARMSlow:             "Resource Manager takes --slowness to describe the cluster",
+	ARMThrottled:        "Resource Manager answers 429 with Retry-After: 1",
+	ARMNoRole:           "the identity has no role on the cluster; with a count, a new one that is slow to work",
+	ARMReaderRole:       "the identity may read the cluster, but not its kubeconfig",
+	ARMNotFound:         "the cluster does not exist",
+	ARMOtherTenant:      "the cluster's subscription is in another tenant",
+	ARMRefused:          "Resource Manager refuses the token, and repeats it in its error",
+	ARMWebPage:          "the site's proxy answers for Resource Manager, with a web page and 403",
+	ARMRedirect:         "Resource Manager redirects to another host",
+	AKSNoEntra:          "the cluster has no Entra authentication, so its user kubeconfig is an admin's",
+	AKSNoCA:             "the cluster's kubeconfig has no CA",
+	AKSStopped:          "Resource Manager says that the cluster is stopped",
+	AKSPrivate:          "Resource Manager says that the cluster is private",
+	AKSAuthorizedRanges: "Resource Manager says that the API server has authorized IP ranges",
+	AKSManagedNetwork:   "Resource Manager says that the network plugin is azure",
 }
 
 // Faults lists every fault by name.

@@ -27,6 +27,8 @@ type Host struct {
 	Kind Kind
 	// Azure puts Azure's mark in the firmware.
 	Azure bool
+	// Cloud is the one in the agent's config: AzureCloud by default.
+	Cloud string
 	// NeverEnrolled leaves the agent's config as the installer wrote it.
 	NeverEnrolled bool
 	// Files adds or replaces files, by absolute path. A nil value leaves one out.

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -25,7 +26,8 @@ func (h Host) layout() (map[string][]byte, error) {
 	files := map[string][]byte{}
 	switch h.Kind {
 	case Installed:
-		config := `{"resourceName":"edge-01","resourceGroup":"edge","subscriptionId":"0","tenantId":"0","cloud":"AzureCloud"}`
+		config := `{"resourceName":"edge-01","resourceGroup":"edge","subscriptionId":"0","tenantId":"0","cloud":"` +
+			cmp.Or(h.Cloud, "AzureCloud") + `"}`
 		if h.NeverEnrolled {
 			config = `{"resourceName":"","resourceGroup":"","subscriptionId":"","tenantId":"","cloud":""}`
 		}
