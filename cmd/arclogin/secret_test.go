@@ -30,7 +30,6 @@ func TestASlipNeverPrintsASecret(t *testing.T) {
 		c := rapid.SampledFrom(commands()).Draw(r, "command")
 		args := []string{c.name}
 		set, _ := c.flags()
-		set.AddForeign()
 		takesValue := []string{""}
 		set.VisitAll(func(f *pflag.Flag) {
 			if f.NoOptDefVal == "" && f.Name != "vm-endpoint" {

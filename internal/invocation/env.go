@@ -14,7 +14,8 @@ type Env []clientcmdv1.ExecEnvVar
 // ParseEnv reads NAME=value entries.
 func ParseEnv(entries []string) (e Env) {
 	for _, entry := range entries {
-		if name, value, _ := strings.Cut(entry, "="); name != "" {
+		name, value, _ := strings.Cut(entry, "=")
+		if name != "" {
 			e = append(e, clientcmdv1.ExecEnvVar{Name: name, Value: value})
 		}
 	}
@@ -41,5 +42,7 @@ func (e Env) With(name, value string) Env {
 
 // Without returns e without the named variables.
 func (e Env) Without(names ...string) Env {
-	return slices.DeleteFunc(slices.Clone(e), func(entry clientcmdv1.ExecEnvVar) bool { return slices.Contains(names, entry.Name) })
+	return slices.DeleteFunc(slices.Clone(e), func(entry clientcmdv1.ExecEnvVar) bool {
+		return slices.Contains(names, entry.Name)
+	})
 }

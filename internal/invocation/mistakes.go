@@ -1,6 +1,7 @@
 package invocation
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/spf13/pflag"
@@ -9,39 +10,39 @@ import (
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
-// explain rewords pflag's error, or if that is nil reports the extra operand. It repeats no value: after a slip, any may be a secret.
+// explain rewords pflag's error. It repeats no value, since after a typing mistake any may be a secret.
 func (set *FlagSet) explain(err error) error {
-	unknown, isUnknown := errors.AsType[*pflag.NotExistError](err)
-	lacking, isLacking := errors.AsType[*pflag.ValueRequiredError](err)
-	invalid, isInvalid := errors.AsType[*pflag.InvalidValueError](err)
-	problem, explained := errors.AsType[*badinput.Error](err)
-	switch {
-	case errors.Is(err, pflag.ErrHelp):
+	if errors.Is(err, pflag.ErrHelp) {
 		return err
-	case explained && problem.Fix != "":
-		return problem
-	case explained:
-	case err == nil:
-		problem = badinput.Errorf("too many arguments for %s", set.Name())
-	case isUnknown && unknown.GetSpecifiedShortnames() != "":
-		problem = badinput.Errorf("unknown flag: -%s (long flags take two dashes)", unknown.GetSpecifiedName())
-	case isUnknown:
-		return Unknown("unknown flag: --%s", unknown.GetSpecifiedName(), "see 'arclogin help "+set.Name()+"'")
-	case isLacking:
-		problem = badinput.Errorf("--%s needs a value", lacking.GetFlag().Name)
-	case isInvalid:
-		problem = badinput.Errorf("--%s is not a valid %s", invalid.GetFlag().Name, invalid.GetFlag().Value.Type())
-	default:
-		problem = badinput.Errorf("a flag has too many dashes or no name")
 	}
-	return problem.WithFix("see 'arclogin help " + set.Name() + "'")
+	if ours, ok := errors.AsType[*badinput.Error](err); ok {
+		return ours.WithFix(cmp.Or(ours.Fix, set.seeHelp()))
+	}
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		name := unknown.GetSpecifiedName()
+		if unknown.GetSpecifiedShortnames() != "" {
+			return badinput.Errorf("unknown flag: -%s (long flags take two dashes)", name).WithFix(set.seeHelp())
+		}
+		return Unknown("unknown flag: --%s", name, set.seeHelp())
+	}
+	if lacking, ok := errors.AsType[*pflag.ValueRequiredError](err); ok {
+		return badinput.Errorf("--%s needs a value", lacking.GetFlag().Name).WithFix(set.seeHelp())
+	}
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		flag := invalid.GetFlag()
+		return badinput.Errorf("--%s is not a valid %s", flag.Name, flag.Value.Type()).WithFix(set.seeHelp())
+	}
+	return badinput.Errorf("a flag has too many dashes or no name").WithFix(set.seeHelp())
 }
 
-// Unknown reports a flag, a command or a login method by its first word alone.
+func (set *FlagSet) seeHelp() string { return "see 'arclogin help " + set.Name() + "'" }
+
+// Unknown reports an unknown flag, command or login method. It shows only the first word of what was typed.
 func Unknown(format, typed, fix string) error {
 	name := safetext.FirstWord(typed)
 	if name != typed {
-		format, fix = format+", with more text in the same argument", "give each flag and each value as an argument, or YAML item, of its own"
+		format += ", with more text in the same argument"
+		fix = "give each flag and each value as an argument, or YAML item, of its own"
 	}
 	return badinput.Errorf(format, name).WithFix(fix)
 }

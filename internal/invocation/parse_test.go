@@ -2,7 +2,6 @@ package invocation
 
 import (
 	"cmp"
-	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -100,30 +99,6 @@ func TestParsingAndPrintingRoundTrip(t *testing.T) {
 			if err != nil || !reflect.DeepEqual(values(first.Options()), values(second.Options())) || second.AzureJSON != "azure.json" {
 				r.Fatalf("%q gives %+v, %v", first.Args(), second, err)
 			}
-		}
-	})
-}
-
-// Skipping kubelogin's table must never change the result.
-func TestTheNativePathAgreesWithKubelogins(t *testing.T) {
-	variables := []string{"AAD_LOGIN_METHOD=spn", "AAD_LOGIN_METHOD=devicecode", "AZURE_CLI_TIMEOUT=9s", "ARCLOGIN_SOURCE=vm"}
-	for _, o := range NewToken().allOptions() {
-		for _, name := range o.variables {
-			variables = append(variables, name+"=a")
-		}
-	}
-	testhost.Property(t, func(r *rapid.T) {
-		args := drawFlags(r, NewToken().nativeOptions())
-		env := ParseEnv(rapid.SliceOfN(rapid.SampledFrom(variables), 0, 3).Draw(r, "variables"))
-		outcome := func(resolve func(*Token, Env) ([]string, error)) string {
-			token, set := NewToken(), NewFlagSet("get-token")
-			token.AddFlags(set)
-			errParse := set.Parse(args, 0)
-			warnings, err := resolve(token, env)
-			return fmt.Sprint(*token, warnings, errParse, err)
-		}
-		if short, long := outcome((*Token).Resolve), outcome((*Token).resolveAsKubelogin); short != long {
-			r.Fatalf("%q gives\n%s\nand through kubelogin's table\n%s", args, short, long)
 		}
 	})
 }

@@ -49,7 +49,7 @@ func (p *Pull) Options() Options { return append(p.Identity.Options(), p.Provide
 // AddFlags declares the flags of acr.
 func (p *Pull) AddFlags(set *FlagSet) {
 	p.Options().AddTo(set)
-	set.AddForeign = func() { p.addProviderFlags(set) }
+	p.addProviderFlags(set)
 }
 
 // ParsePull reads a provider's entry in kubelet's config, whose name is the program's.
