@@ -1,5 +1,5 @@
 # Read by scripts/dist, in a directory that "make install" has filled.
-# There are no scripts: installing restarts nothing and edits no kubelet file.
+# Installing restarts nothing and edits no kubelet file. The one script only prints a warning.
 name: arclogin
 version: ${VERSION}
 arch: ${GOARCH}
@@ -10,6 +10,8 @@ description: |
   Azure identity for Kubernetes nodes
   A kubelet exec credential plugin and image credential provider
   for Azure Arc machines and Azure VMs.
+scripts:
+  preremove: packaging/preremove
 rpm:
   buildhost: localhost
 contents:

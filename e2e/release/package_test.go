@@ -70,8 +70,8 @@ func TestDeb(t *testing.T) {
 	root := t.TempDir()
 	shell(t, root, emptyDpkgRoot+`dpkg --root="$PWD" --log=/dev/null --path-include='*' --install "$DIST"/*_amd64.deb`)
 	checkInstalled(t, root)
-	if extra := shell(t, root, `ls var/lib/dpkg/info | grep -E 'inst$|rm$' || true; ls -d etc 2>/dev/null || true`); extra != "" {
-		t.Errorf("the package has scripts, or files in /etc: %s", extra)
+	if extra := shell(t, root, `ls var/lib/dpkg/info | grep -E 'inst$|rm$' || true; ls -d etc 2>/dev/null || true`); extra != "arclogin.prerm\n" {
+		t.Errorf("want no script but the warning, and no files in /etc; got %s", extra)
 	}
 	expect(t, shell(t, root, `dpkg-deb --field "$DIST"/*_arm64.deb Architecture`), "arm64")
 }
@@ -80,8 +80,9 @@ func TestRPM(t *testing.T) {
 	root := t.TempDir()
 	shell(t, root, `rpm --root="$PWD" --nodeps --install "$DIST"/*.x86_64.rpm`)
 	checkInstalled(t, root)
-	if scripts := shell(t, root, `rpm --root="$PWD" --query --scripts --package "$DIST"/*.rpm`); scripts != "" {
-		t.Errorf("the packages have scripts: %s", scripts)
+	scripts := shell(t, root, `rpm --root="$PWD" --query --scripts --package "$DIST"/*.rpm | grep -oE '^[a-z]+ (scriptlet|program)' | sort -u`)
+	if scripts != "preuninstall scriptlet\n" {
+		t.Errorf("want no script but the warning; got %s", scripts)
 	}
 }
 
