@@ -5,11 +5,9 @@ package vm
 import (
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/rogpeppe/go-internal/txtar"
 
-	"github.com/arclogin/arclogin/e2e/harness"
 	"github.com/arclogin/arclogin/internal/emulator"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
@@ -52,8 +50,9 @@ func (n *node) stageHost() {
 	n.unpack("host.txtar")
 	n.Exec("install", "-D", testhost.Binary("arc-emulator"), stage+"/opt/azcmagent/bin/himds")
 	n.Exec("cp", "-a", emulatorState, stage+"/var/lib/emulator")
-	n.Exec("install", "-D", "-t", stage+"/opt/lab", testhost.Binary("remote"), testhost.Tool(n, "cluster/bin/kubectl"))
-	testhost.Write(n, stage+"/opt/lab/admin.conf", strings.Replace(n.kubectl("config", "view", "--flatten"), harness.APIServer, server, 1))
+	n.Exec("install", "-D", "-t", stage+"/opt/lab", testhost.Binary("remote"), testhost.Binary("killat"),
+		testhost.Tool(n, "cluster/bin/kubectl"))
+	testhost.Write(n, stage+guestAdminFile, n.adminKubeconfig())
 	n.inStage(`chmod +x /usr/local/bin/kubectl
 		groupadd --system himds
 		install -d -g himds -m 2750 /var/opt/azcmagent/tokens

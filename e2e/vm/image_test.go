@@ -10,8 +10,6 @@ import (
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
-const installPage = "docs/install.md"
-
 // joinsAtFirstBoot bakes an image and boots it, by the two blocks of the install page.
 func joinsAtFirstBoot(n *node) {
 	var cloudConfig struct {
@@ -21,6 +19,7 @@ func joinsAtFirstBoot(n *node) {
 
 	n.ownDisk = true
 	n.powerOff()
+	n.restoreSite()
 	n.emptyCluster()
 	n.stageNode()
 	n.inStage("cd dist\n" + n.block(installPage, "# In the image build"))

@@ -16,7 +16,7 @@ import (
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
-func TestMain(m *testing.M) { testhost.Main(m, "./e2e/vm/remote") }
+func TestMain(m *testing.M) { testhost.Main(m, "./e2e/vm/remote", "./e2e/vm/killat") }
 
 // The two tests take about as long as each other, and run side by side, each with a guest and a cluster.
 

@@ -10,7 +10,6 @@ import (
 )
 
 const (
-	joinPage = "docs/join.md"
 	// doctorBegan is in the first line of any report.
 	doctorBegan = " source "
 	// doctorPassed is in the last lines of a report without a failure.
@@ -22,7 +21,7 @@ func joinsByHand(n *node) {
 	n.grant("--user", objectID)
 	n.delayAgent("15s")
 	journal := n.kubeletJournal()
-	n.sh("systemctl restart himdsd\n" + n.block(joinPage, "arclogin acr-config"))
+	n.sh("systemctl restart himdsd\n" + n.block(kubeconfigPage, "arclogin acr-config"))
 	n.awaitReady()
 	n.Expect(journal(), doctorBegan, doctorPassed)
 	n.expectLabels(keepLabel)

@@ -60,6 +60,7 @@ func onStockNode(scenario func(*node)) func(*node) {
 }
 
 func (n *node) reset() {
+	n.restoreSite()
 	if n.site.stopGuest == nil {
 		n.stageNode()
 		n.stageMachine()
@@ -68,9 +69,10 @@ func (n *node) reset() {
 		n.makeDisk()
 		n.powerOn()
 	}
+	n.useCluster(n.site.home)
 	n.sh(`systemctl stop kubelet
 		cd /
-		rm -rf etc/systemd/system/kubelet.service.d etc/sysconfig etc/emulator.env ` + kubeletFiles + `
+		rm -rf etc/systemd/system/kubelet.service.d etc/arclogin etc/sysconfig etc/emulator.env ` + kubeletFiles + `
 		tar -xf /opt/lab/stock.tar
 		systemctl enable kubelet himdsd # this also reloads systemd
 		systemctl restart himdsd
@@ -142,6 +144,39 @@ spec: {nodeName: %s, hostNetwork: true, dnsPolicy: Default, enableServiceLinks: 
 	})
 	n.kubectl("delete", "pod", name, "--wait=false")
 	n.note("pod: " + want)
+}
+
+// startPod starts a pod that stays, has the cluster's DNS and logs its own name, and returns that name.
+func (n *node) startPod() string {
+	n.Helper()
+	n.site.pods++
+	name := fmt.Sprint("app-", n.site.pods)
+	n.apply(fmt.Sprintf(`apiVersion: v1
+kind: Pod
+metadata: {name: %[1]s}
+spec: {nodeName: %s, hostNetwork: true, dnsPolicy: ClusterFirstWithHostNet, enableServiceLinks: false,
+  terminationGracePeriodSeconds: 1, tolerations: [{operator: Exists}],
+  containers: [{name: app, image: "%s:latest", command: [/busybox, sh, -c, "echo I am %[1]s; exec /busybox sleep 86400"]}]}
+`, name, nodeName, image))
+	n.poll("Running", func() string { return n.kubectl("get", "pod", name, "--output=jsonpath={.status.phase}") })
+	n.note("pod: Running")
+	return name
+}
+
+// awaitLogs waits until the API server can get a pod's log from kubelet, which may still be starting.
+func (n *node) awaitLogs(pod string) {
+	n.Helper()
+	n.poll("I am "+pod, func() string {
+		output, _ := n.Try(harness.Kubectl(n.site.inUse.AdminFile(), "logs", pod)...)
+		return output
+	})
+	n.note("logs")
+}
+
+// readInPod returns a file as the pod sees it, by kubectl exec.
+func (n *node) readInPod(pod, path string) string {
+	n.Helper()
+	return n.kubectl("exec", pod, "--", "/busybox", "cat", path)
 }
 
 func (n *node) expectPull() {

@@ -17,10 +17,10 @@ const (
 func joinsFromNspawn(n *node) {
 	n.ownDisk = true // nothing resets the machine
 	for _, path := range []string{nspawnFile, nspawnDropIn} {
-		n.write(path, n.block(joinPage, "# "+path))
+		n.write(path, n.block(containersPage, "# "+path))
 	}
 	n.sh("systemctl stop containerd; dpkg --root=" + machineRoot + " -i dist/arclogin_*.deb")
-	n.sh(n.block(joinPage, "machinectl start"))
+	n.sh(n.block(containersPage, "machinectl start"))
 	n.awaitReady()
 	n.expectPull()
 	n.expectHealthy()
@@ -50,6 +50,6 @@ func joinsFromNspawn(n *node) {
 
 // restartMachine starts the machine again, from the page's file with these pairs of old and new text.
 func (n *node) restartMachine(changes ...string) {
-	n.write(nspawnFile, strings.NewReplacer(changes...).Replace(n.block(joinPage, "# "+nspawnFile)))
+	n.write(nspawnFile, strings.NewReplacer(changes...).Replace(n.block(containersPage, "# "+nspawnFile)))
 	n.sh("systemctl restart systemd-nspawn@kube")
 }

@@ -13,7 +13,7 @@ import (
 // joinsByTheReadme follows the README, and then joins once more from a cold boot with a late agent.
 func joinsByTheReadme(n *node) {
 	n.sh("dpkg --purge arclogin")
-	n.sh(n.block("README.md", "arclogin setup"))
+	n.sh(n.block(readme, "arclogin setup"))
 	n.awaitReady()
 	n.expectLabels(keepLabel)
 
@@ -37,7 +37,7 @@ func joinsByImpersonation(n *node) {
 		sed -i s,/etc/default/,/etc/sysconfig/, /usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf
 		mkdir /etc/sysconfig
 		echo 'KUBELET_EXTRA_ARGS="--node-labels=site=oslo --max-pods=42"' >/etc/sysconfig/kubelet`)
-	n.sh(n.block(joinPage, "--join impersonate"))
+	n.sh(n.block(joinModesPage, "--join impersonate"))
 	n.awaitReady()
 	n.expectLabels(keepLabel, "site=oslo")
 	n.Expect(n.field("pods={.status.capacity.pods}"), "pods=42")
@@ -84,7 +84,7 @@ func pullsAfterATokenJoin(n *node) {
 	before := n.sh(files)
 
 	n.forgetNode()
-	n.sh(n.block(joinPage, "setup --restart"))
+	n.sh(n.block(joinModesPage, "setup --restart"))
 	n.awaitReady()
 	n.expectPull()
 	n.expectHealthy()
@@ -111,7 +111,7 @@ func (n *node) joinWithToken() {
 // expectStartWithoutArclogin undoes setup and removes the package, and then starts kubelet afresh.
 func (n *node) expectStartWithoutArclogin() {
 	n.Helper()
-	n.sh(n.block(joinPage, "--undo") + "test ! -e /usr/lib/arclogin")
+	n.sh(n.block(setupPage, "--undo") + "test ! -e /usr/lib/arclogin")
 	n.forgetNode()
 	n.sh("systemctl start kubelet")
 	n.awaitReady()

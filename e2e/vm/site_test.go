@@ -34,11 +34,13 @@ const (
 // The tests start in the package's directory, and the lab then leaves it.
 var checkout, _ = filepath.Abs("../..")
 
-// site is everything outside the guest: the cluster, the registry, and the emulator that runs the guest.
+// site is everything outside the guest: the clusters, the registry, and the emulator that runs the guest.
 type site struct {
 	*harness.Lab
-	stopSigning func()
-	signingFor  time.Duration
+	// home is at server, and other at otherServer. inUse is the one that kubectl asks.
+	home, other, inUse *cluster
+	// firstHome is the cluster that each scenario begins with.
+	firstHome harness.Cluster
 	// stopGuest is nil while no guest runs.
 	stopGuest func()
 	pods      int
@@ -53,12 +55,17 @@ func newSite(t *testing.T) *site {
 
 	s.Exec("sh", "-ec", "ip tuntap add tap0 mode tap; ip address add "+siteIP+"/24 dev tap0; ip link set tap0 up")
 	s.forward(siteIP+":443", harness.APIAddress)
+	s.forward(siteIP+":8443", harness.Cluster{Port: otherPort}.Address())
 	s.forward(siteIP+":5000", harness.RegistryAddress)
 
 	keys := testhost.Must(emulator.KeptKeys(emulatorState))(t)
 	s.StartCloud(emulator.Options{SigningKey: keys.Signing})
 	s.StartRegistry(repository)
-	s.StartControlPlane()
+	s.StartStorage(harness.AKSAuthentication)
+	s.firstHome = s.Cluster()
+	s.home, s.other = &cluster{server: server}, &cluster{server: otherServer}
+	s.inUse = s.home
+	s.home.start(s.Lab, s.firstHome)
 	return s
 }
 
@@ -91,29 +98,10 @@ func relay(client net.Conn, to string) {
 	_, _ = io.Copy(client, upstream)
 }
 
-// signFor makes the cluster issue node certificates with this life from now on.
-func (n *node) signFor(life time.Duration) {
-	if n.site.signingFor == life {
-		return
-	}
-	if n.site.stopSigning != nil {
-		n.site.stopSigning()
-	}
-	n.site.signingFor = life
-	// A starved kubelet must not be taken for a dead one.
-	n.site.stopSigning = n.StartControllers("--node-monitor-grace-period=1h", "--cluster-signing-duration="+life.String())
-}
-
-// emptyCluster removes what a scenario has added.
-func (n *node) emptyCluster() {
-	n.kubectl("delete", "nodes,pods,events,serviceaccounts,certificatesigningrequests", "--all", "--force")
-	n.kubectl("delete", "clusterroles,clusterrolebindings,roles,rolebindings", "--all-namespaces", "--selector=kubernetes.io/bootstrapping!=rbac-defaults")
-}
-
-// kubectl runs outside the guest, where it is quick, as the admin.
+// kubectl runs outside the guest, where it is quick, as the admin of the cluster in use.
 func (n *node) kubectl(args ...string) string {
 	n.Helper()
-	return n.Exec(harness.Admin(args...)...)
+	return n.Exec(harness.Kubectl(n.site.inUse.AdminFile(), args...)...)
 }
 
 func (n *node) apply(manifest string) {

@@ -1,0 +1,97 @@
+// Command killat runs a program, and kills it with SIGKILL just before a given step:
+//
+//	killat STEP PROGRAM ARGS...
+//
+// A step is a rename, a removal or the start of another program. They are counted from 1, across all threads, which
+// strace's fault injection cannot do. The exit code is 137 after a kill, and otherwise the program's.
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func main() {
+	stepsLeft, err := strconv.Atoi(os.Args[1])
+	check(err)
+	runtime.LockOSThread() // ptrace takes requests only from the thread that attached
+	cmd := exec.Command(os.Args[2], os.Args[3:]...)
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdout, os.Stderr, &syscall.SysProcAttr{Ptrace: true}
+	check(cmd.Start())
+	pid := cmd.Process.Pid
+	_, err = unix.Wait4(pid, nil, 0, nil)
+	check(err)
+	check(unix.PtraceSetOptions(pid, unix.PTRACE_O_TRACECLONE|unix.PTRACE_O_TRACESYSGOOD|unix.PTRACE_O_EXITKILL))
+	check(unix.PtraceSyscall(pid, 0))
+
+	for {
+		var status unix.WaitStatus
+		thread, err := unix.Wait4(-1, &status, unix.WALL, nil)
+		check(err)
+		signal := status.StopSignal()
+		switch {
+		case thread == pid && status.Exited():
+			os.Exit(status.ExitStatus())
+		case thread == pid && status.Signaled():
+			os.Exit(128 + int(status.Signal()))
+		case signal == unix.SIGTRAP|0x80:
+			signal = 0
+			step := stepAhead(thread)
+			if step != "" {
+				stepsLeft--
+			}
+			if step != "" && stepsLeft == 0 {
+				check(unix.Kill(pid, unix.SIGKILL))
+				fmt.Println("killed before", step)
+			}
+		case signal == unix.SIGTRAP, signal == unix.SIGSTOP: // a thread has been made
+			signal = 0
+		}
+		_ = unix.PtraceSyscall(thread, int(signal)) // the thread may have ended
+	}
+}
+
+// stepAhead describes the system call that a stopped thread is about to make, if that is a step.
+func stepAhead(thread int) string {
+	var registers unix.PtraceRegs
+	err := unix.PtraceGetRegs(thread, &registers)
+	if entering := int64(registers.Rax) == -int64(unix.ENOSYS); err != nil || !entering {
+		return ""
+	}
+	switch registers.Orig_rax {
+	case unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2:
+		return "renaming to " + text(thread, registers.R10)
+	case unix.SYS_UNLINKAT:
+		// os.Remove tries unlink first, so this flag marks the second half of a step.
+		if registers.Rdx&unix.AT_REMOVEDIR == 0 {
+			return "removing " + text(thread, registers.Rsi)
+		}
+	case unix.SYS_CLONE:
+		if registers.Rdi&unix.CLONE_VFORK != 0 {
+			return "starting a program"
+		}
+	}
+	return ""
+}
+
+// text reads a C string in the thread's memory.
+func text(thread int, address uint64) string {
+	buffer := make([]byte, 256)
+	count, _ := unix.PtracePeekData(thread, uintptr(address), buffer) // it may end at the end of a page
+	content, _, _ := bytes.Cut(buffer[:count], []byte{0})
+	return string(content)
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
