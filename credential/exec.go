@@ -31,11 +31,13 @@ func ParseExecInfo(execInfo string) (ExecVersion, error) {
 	}
 	var info metav1.TypeMeta
 	if json.Unmarshal([]byte(execInfo), &info) != nil {
-		return "", badinput.Errorf("KUBERNETES_EXEC_INFO is not a JSON object").WithFix("unset it: client-go sets it when it runs this program")
+		return "", badinput.Errorf("KUBERNETES_EXEC_INFO is not a JSON object").
+			WithFix("unset it: client-go sets it when it runs this program")
 	}
 	version := ExecVersion(info.APIVersion)
 	if version != ExecV1 && version != ExecV1beta1 {
-		return "", badinput.Errorf("KUBERNETES_EXEC_INFO asks for the unsupported version %q", safetext.Excerpt(info.APIVersion)).
+		asked := safetext.Excerpt(info.APIVersion)
+		return "", badinput.Errorf("KUBERNETES_EXEC_INFO asks for the unsupported version %q", asked).
 			WithFix("set the exec stanza's apiVersion to " + string(ExecV1))
 	}
 	return version, nil
@@ -46,9 +48,11 @@ func MarshalExec(version ExecVersion, token string, expiry time.Time) ([]byte, e
 	kind := metav1.TypeMeta{APIVersion: string(version), Kind: "ExecCredential"}
 	expires := &metav1.Time{Time: expiry}
 	if version == ExecV1beta1 {
-		return jsonLine(clientauthv1beta1.ExecCredential{TypeMeta: kind, Status: &clientauthv1beta1.ExecCredentialStatus{Token: token, ExpirationTimestamp: expires}})
+		status := &clientauthv1beta1.ExecCredentialStatus{Token: token, ExpirationTimestamp: expires}
+		return jsonLine(clientauthv1beta1.ExecCredential{TypeMeta: kind, Status: status})
 	}
-	return jsonLine(clientauthv1.ExecCredential{TypeMeta: kind, Status: &clientauthv1.ExecCredentialStatus{Token: token, ExpirationTimestamp: expires}})
+	status := &clientauthv1.ExecCredentialStatus{Token: token, ExpirationTimestamp: expires}
+	return jsonLine(clientauthv1.ExecCredential{TypeMeta: kind, Status: status})
 }
 
 func jsonLine[Message any](message Message) ([]byte, error) {

@@ -15,24 +15,33 @@ import (
 // are subsets of v1, so its type serves for all. Errors never quote the request.
 func ParseImageRequest(data []byte) (*providerv1.CredentialProviderRequest, error) {
 	const group = providerv1.GroupName
-	var request providerv1.CredentialProviderRequest
-	var problem string
-	text, _ := safefile.Text("", data)
-	switch {
-	case json.Unmarshal([]byte(text), &request) != nil || request.Kind != "CredentialProviderRequest":
-		problem = "is not a CredentialProviderRequest in JSON"
-	case !slices.Contains([]string{group + "/v1", group + "/v1beta1", group + "/v1alpha1"}, request.APIVersion):
-		problem = "has an apiVersion other than " + group + "/v1, v1beta1 or v1alpha1"
-	case request.Image == "":
-		problem = "names no image"
-	default:
-		return &request, nil
+	const notARequest = "is not a CredentialProviderRequest in JSON"
+	text, err := safefile.Text("", data)
+	if err != nil {
+		return nil, badRequest(notARequest)
 	}
-	return nil, badinput.Errorf("the request %s", problem).WithFix("kubelet sends it on stdin; 'arclogin help acr' shows one to try by hand")
+	var request providerv1.CredentialProviderRequest
+	err = json.Unmarshal([]byte(text), &request)
+	switch {
+	case err != nil, request.Kind != "CredentialProviderRequest":
+		return nil, badRequest(notARequest)
+	case !slices.Contains([]string{group + "/v1", group + "/v1beta1", group + "/v1alpha1"}, request.APIVersion):
+		return nil, badRequest("has an apiVersion other than " + group + "/v1, v1beta1 or v1alpha1")
+	case request.Image == "":
+		return nil, badRequest("names no image")
+	}
+	return &request, nil
+}
+
+func badRequest(problem string) error {
+	return badinput.Errorf("the request %s", problem).
+		WithFix("kubelet sends it on stdin; 'arclogin help acr' shows one to try by hand")
 }
 
 // MarshalImageResponse returns response as one line of JSON, in the version of request.
-func MarshalImageResponse(request *providerv1.CredentialProviderRequest, response providerv1.CredentialProviderResponse) ([]byte, error) {
+func MarshalImageResponse(
+	request *providerv1.CredentialProviderRequest, response providerv1.CredentialProviderResponse,
+) ([]byte, error) {
 	response.TypeMeta = metav1.TypeMeta{APIVersion: request.APIVersion, Kind: "CredentialProviderResponse"}
 	return jsonLine(response)
 }

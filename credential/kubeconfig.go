@@ -30,17 +30,19 @@ type Kubeconfig struct {
 	// sharing is the picked context, if another has the same user. User is then a copy.
 	sharing *clientcmdv1.NamedContext
 	// original is the file as read, and decoded is the part of it that config held.
-	original, decoded json.RawMessage
+	original document.Document
+	decoded  json.RawMessage
 }
 
 // NewKubeconfig returns a kubeconfig for cluster with a user who has no credentials yet.
 func NewKubeconfig(cluster clientcmdv1.Cluster) *Kubeconfig {
 	const name = "default"
+	context := clientcmdv1.Context{Cluster: name, AuthInfo: name}
 	k := &Kubeconfig{config: clientcmdv1.Config{
 		APIVersion: "v1", Kind: "Config", CurrentContext: name,
 		Clusters:  []clientcmdv1.NamedCluster{{Name: name, Cluster: cluster}},
 		AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: name}},
-		Contexts:  []clientcmdv1.NamedContext{{Name: name, Context: clientcmdv1.Context{Cluster: name, AuthInfo: name}}},
+		Contexts:  []clientcmdv1.NamedContext{{Name: name, Context: context}},
 	}}
 	k.Cluster, k.User = &k.config.Clusters[0].Cluster, &k.config.AuthInfos[0].AuthInfo
 	return k
@@ -49,103 +51,112 @@ func NewKubeconfig(cluster clientcmdv1.Cluster) *Kubeconfig {
 // ParseKubeconfig reads the file called name and picks a context: by default the current one.
 // A file with one cluster and no context is given one, and so is a context with no user.
 func ParseKubeconfig(name string, data []byte, context string) (*Kubeconfig, error) {
-	original, err := document.ToJSON(name, data)
+	original, err := document.Parse(name, data)
 	if err != nil {
 		return nil, err
 	}
-	name = safetext.Line(name)
 	k := &Kubeconfig{original: original}
+	if err := k.load(safetext.Line(name), context); err != nil {
+		// A repeated key, as after a missing dash, is the likelier cause of whatever is wrong.
+		return nil, cmp.Or(k.CheckUnambiguous(), err)
+	}
+	return k, nil
+}
+
+// CheckUnambiguous returns an error if the file has a repeated key or a second document, which Marshal would lose.
+func (k *Kubeconfig) CheckUnambiguous() error { return k.original.CheckUnambiguous() }
+
+func (k *Kubeconfig) load(file, context string) error {
+	c := &k.config
 	// Unlike the standard decoder, client-go's minds the case of keys.
-	if err := k8sjson.Unmarshal(original, &k.config); err != nil {
-		return nil, badinput.Errorf("%s has a value of the wrong kind%s", name, document.MismatchedField(err)).WithFix("quote names that look like numbers, and check that each *-data field is base64")
+	if err := k8sjson.Unmarshal(k.original.JSON, c); err != nil {
+		return badinput.Errorf("%s has a value of the wrong kind%s", file, document.MismatchedField(err)).
+			WithFix("quote names that look like numbers, and check that each *-data field is base64")
 	}
-	if kind := k.config.Kind; kind != "" && kind != "Config" || len(k.config.Contexts) == 0 && len(k.config.Clusters) != 1 {
-		return nil, badinput.Errorf("%s is not a kubeconfig with a context", name).WithFix("check that it is the right file")
+	isOtherKind := c.Kind != "" && c.Kind != "Config"
+	canPick := len(c.Contexts) > 0 || len(c.Clusters) == 1
+	if isOtherKind || !canPick {
+		return badinput.Errorf("%s is not a kubeconfig with a context", file).WithFix("check that it is the right file")
 	}
-	if k.decoded, err = json.Marshal(k.config); err != nil {
-		return nil, err
+	decoded, err := json.Marshal(c)
+	if err != nil {
+		return err
 	}
-	if c := &k.config; len(c.Contexts) == 0 {
-		c.Clusters[0].Name, c.CurrentContext = cmp.Or(c.Clusters[0].Name, "default"), cmp.Or(context, c.CurrentContext, "default")
-		c.Contexts = []clientcmdv1.NamedContext{{Name: c.CurrentContext, Context: clientcmdv1.Context{Cluster: c.Clusters[0].Name}}}
-		if len(c.AuthInfos) == 1 {
-			c.Contexts[0].Context.AuthInfo = c.AuthInfos[0].Name
-		}
+	k.decoded = decoded
+	if len(c.Contexts) == 0 {
+		addOnlyContext(c, cmp.Or(context, c.CurrentContext, "default"))
 	}
-	return k, k.pick(name, cmp.Or(context, k.config.CurrentContext))
+	if hasRepeats(contextNames(c)) || hasRepeats(clusterNames(c)) || hasRepeats(userNames(c)) {
+		return badinput.Errorf("%s has two contexts, clusters or users of the same name", file).
+			WithFix("rename or remove one: client-go refuses such a file")
+	}
+	return k.pick(file, cmp.Or(context, c.CurrentContext))
+}
+
+// addOnlyContext gives a file that has one cluster a context for it, with the only user if there is one.
+func addOnlyContext(c *clientcmdv1.Config, name string) {
+	c.Clusters[0].Name = cmp.Or(c.Clusters[0].Name, "default")
+	context := clientcmdv1.Context{Cluster: c.Clusters[0].Name}
+	if len(c.AuthInfos) == 1 {
+		context.AuthInfo = c.AuthInfos[0].Name
+	}
+	c.Contexts = []clientcmdv1.NamedContext{{Name: name, Context: context}}
+	c.CurrentContext = name
 }
 
 func (k *Kubeconfig) pick(file, contextName string) error {
 	c := &k.config
-	contexts := names(c.Contexts, func(e clientcmdv1.NamedContext) string { return e.Name })
-	clusters := names(c.Clusters, func(e clientcmdv1.NamedCluster) string { return e.Name })
-	users := names(c.AuthInfos, func(e clientcmdv1.NamedAuthInfo) string { return e.Name })
-	for _, list := range [][]string{contexts, clusters, users} {
-		if len(slices.Compact(slices.Sorted(slices.Values(list)))) != len(list) {
-			return badinput.Errorf("%s has two contexts, clusters or users of the same name", file).WithFix("rename or remove one: client-go refuses such a file")
-		}
-	}
-
-	at := slices.Index(contexts, contextName)
-	if at < 0 {
+	contextIndex := slices.Index(contextNames(c), contextName)
+	if contextIndex < 0 {
 		problem := badinput.Errorf("%s has no context %q", file, contextName)
 		if contextName == "" {
 			problem = badinput.Errorf("%s has no current context", file)
 		}
-		return problem.WithFix("set current-context, or when converting give --context; it has: " + safetext.Excerpt(strings.Join(contexts, ", ")))
+		known := safetext.Excerpt(strings.Join(contextNames(c), ", "))
+		return problem.WithFix("set current-context, or when converting give --context; it has: " + known)
 	}
-	picked := &c.Contexts[at]
+	picked := &c.Contexts[contextIndex]
 	context := &picked.Context
-	if at = slices.Index(clusters, context.Cluster); at < 0 {
-		return badinput.Errorf("%s has no cluster %q", file, context.Cluster).WithFix("add the cluster that its context names")
+
+	clusterIndex := slices.Index(clusterNames(c), context.Cluster)
+	if clusterIndex < 0 {
+		return badinput.Errorf("%s has no cluster %q", file, context.Cluster).
+			WithFix("add the cluster that its context names")
 	}
-	k.Cluster = &c.Clusters[at].Cluster
+	k.Cluster = &c.Clusters[clusterIndex].Cluster
 
 	if context.AuthInfo == "" {
-		context.AuthInfo = k.unusedUserName("node")
+		context.AuthInfo = unusedUserName(c, "node")
 	}
-	if at = slices.Index(users, context.AuthInfo); at < 0 {
-		at, c.AuthInfos = len(users), append(c.AuthInfos, clientcmdv1.NamedAuthInfo{Name: context.AuthInfo})
+	if !slices.Contains(userNames(c), context.AuthInfo) {
+		c.AuthInfos = append(c.AuthInfos, clientcmdv1.NamedAuthInfo{Name: context.AuthInfo})
 	}
-	k.User = &c.AuthInfos[at].AuthInfo
-	if slices.ContainsFunc(c.Contexts, func(e clientcmdv1.NamedContext) bool {
-		return e.Name != contextName && e.Context.AuthInfo == context.AuthInfo
-	}) {
-		k.sharing, k.User = picked, k.User.DeepCopy()
+	k.User = userNamed(c, context.AuthInfo)
+	sharesUser := func(other clientcmdv1.NamedContext) bool {
+		return other.Name != contextName && other.Context.AuthInfo == context.AuthInfo
+	}
+	if slices.ContainsFunc(c.Contexts, sharesUser) {
+		k.sharing = picked
+		k.User = k.User.DeepCopy()
 	}
 	return nil
-}
-
-// unusedUserName also avoids a name that a context uses and another file may define.
-func (k *Kubeconfig) unusedUserName(name string) string {
-	taken := append(names(k.config.AuthInfos, func(e clientcmdv1.NamedAuthInfo) string { return e.Name }),
-		names(k.config.Contexts, func(e clientcmdv1.NamedContext) string { return e.Context.AuthInfo })...)
-	for slices.Contains(taken, name) {
-		name += "-1"
-	}
-	return name
 }
 
 // withUser returns the config in which a shared user, if it has changed, has become the picked context's own.
 func (k *Kubeconfig) withUser() clientcmdv1.Config {
 	c := k.config
-	if k.sharing == nil || slices.ContainsFunc(c.AuthInfos, func(e clientcmdv1.NamedAuthInfo) bool {
-		return e.Name == k.sharing.Context.AuthInfo && reflect.DeepEqual(e.AuthInfo, *k.User)
-	}) {
+	if k.sharing == nil {
 		return c
 	}
-	own := clientcmdv1.NamedAuthInfo{Name: k.unusedUserName(k.sharing.Context.AuthInfo + "-" + k.sharing.Name), AuthInfo: *k.User}
-	c.AuthInfos, c.Contexts = append(slices.Clip(c.AuthInfos), own), slices.Clone(c.Contexts)
-	c.Contexts[slices.IndexFunc(c.Contexts, func(e clientcmdv1.NamedContext) bool { return e.Name == k.sharing.Name })].Context.AuthInfo = own.Name
-	return c
-}
-
-func names[Entry any](entries []Entry, name func(Entry) string) []string {
-	list := make([]string, len(entries))
-	for i, entry := range entries {
-		list[i] = name(entry)
+	shared := k.sharing.Context.AuthInfo
+	if reflect.DeepEqual(userNamed(&c, shared), k.User) {
+		return c
 	}
-	return list
+	own := unusedUserName(&c, shared+"-"+k.sharing.Name)
+	c.AuthInfos = append(slices.Clip(c.AuthInfos), clientcmdv1.NamedAuthInfo{Name: own, AuthInfo: *k.User})
+	c.Contexts = slices.Clone(c.Contexts)
+	c.Contexts[slices.Index(contextNames(&c), k.sharing.Name)].Context.AuthInfo = own
+	return c
 }
 
 // RemoveOtherCredentials leaves User with no credential but its exec stanza, which a token or
@@ -153,16 +164,25 @@ func names[Entry any](entries []Entry, name func(Entry) string) []string {
 func (k *Kubeconfig) RemoveOtherCredentials() (removed []string) {
 	u := k.User
 	for name, present := range map[string]bool{
-		"token": u.Token != "", "tokenFile": u.TokenFile != "", "username": u.Username != "", "password": u.Password != "",
-		"client-certificate": u.ClientCertificate != "", "client-certificate-data": len(u.ClientCertificateData) > 0,
-		"client-key": u.ClientKey != "", "client-key-data": len(u.ClientKeyData) > 0, "auth-provider": u.AuthProvider != nil,
+		"auth-provider":           u.AuthProvider != nil,
+		"client-certificate":      u.ClientCertificate != "",
+		"client-certificate-data": len(u.ClientCertificateData) > 0,
+		"client-key":              u.ClientKey != "",
+		"client-key-data":         len(u.ClientKeyData) > 0,
+		"password":                u.Password != "",
+		"token":                   u.Token != "",
+		"tokenFile":               u.TokenFile != "",
+		"username":                u.Username != "",
 	} {
 		if present {
 			removed = append(removed, name)
 		}
 	}
-	u.Token, u.TokenFile, u.Username, u.Password, u.ClientCertificate, u.ClientKey = "", "", "", "", "", ""
-	u.ClientCertificateData, u.ClientKeyData, u.AuthProvider = nil, nil, nil
+	u.AuthProvider = nil
+	u.ClientCertificate, u.ClientCertificateData = "", nil
+	u.ClientKey, u.ClientKeyData = "", nil
+	u.Token, u.TokenFile = "", ""
+	u.Username, u.Password = "", ""
 	slices.Sort(removed)
 	return removed
 }
@@ -200,7 +220,7 @@ func (k *Kubeconfig) Marshal() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	merged, err := document.Overlay(k.original, k.decoded, changed)
+	merged, err := document.Overlay(k.original.JSON, k.decoded, changed)
 	if err != nil {
 		return nil, err
 	}

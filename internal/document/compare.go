@@ -12,14 +12,24 @@ import (
 )
 
 // Contains reports whether every value in the document part has its place in the document whole.
+// It is false if either cannot be parsed.
 func Contains(whole, part []byte) bool {
-	var trees [2]any // a document's shape is not known
-	for i, data := range [][]byte{whole, part} {
-		if object, err := ToJSON("", data); err != nil || k8sjson.Unmarshal(object, &trees[i]) != nil {
-			return false
-		}
+	wholeTree, err := parseTree(whole)
+	if err != nil {
+		return false
 	}
-	return contains(trees[0], trees[1])
+	partTree, err := parseTree(part)
+	return err == nil && contains(wholeTree, partTree)
+}
+
+func parseTree(data []byte) (map[string]any, error) {
+	object, err := ToJSON("", data)
+	if err != nil {
+		return nil, err
+	}
+	var tree map[string]any
+	err = k8sjson.Unmarshal(object, &tree)
+	return tree, err
 }
 
 func contains(whole, part any) bool {
@@ -35,8 +45,11 @@ func contains(whole, part any) bool {
 	case []any:
 		items, _ := whole.([]any)
 		for i, item := range part {
-			// Most items keep their place, which keeps this linear.
-			if (i >= len(items) || !contains(items[i], item)) && !slices.ContainsFunc(items, func(other any) bool { return contains(other, item) }) {
+			// Most items keep their place, and looking there first keeps this linear.
+			if i < len(items) && contains(items[i], item) {
+				continue
+			}
+			if !slices.ContainsFunc(items, func(other any) bool { return contains(other, item) }) {
 				return false
 			}
 		}
@@ -46,16 +59,30 @@ func contains(whole, part any) bool {
 }
 
 // LosesComments reports whether old has a comment that content lacks.
-// It errs towards yes: a # after a space may also be in a quoted value.
+// It errs towards yes: what looks like a comment may be in a quoted value.
 func LosesComments(old, content []byte) bool {
-	text, _ := safefile.Text("", old)
-	if start := strings.TrimSpace(text); strings.HasPrefix(start, "{") || strings.HasPrefix(start, "/") {
-		return !json.Valid([]byte(text)) && (strings.ContainsAny(text, "#") || strings.Contains(strings.ReplaceAll(text, "://", ""), "//") || strings.Contains(text, "/*"))
+	text, err := safefile.Text("", old)
+	if err != nil {
+		return false // it is not text
+	}
+	if isJSON(text) || strings.HasPrefix(strings.TrimSpace(text), "{") {
+		return hasBracedComment(text)
 	}
 	for line := range strings.Lines(text) {
-		if _, comment, found := strings.Cut(" "+strings.ReplaceAll(line, "\t", " "), " #"); found && !bytes.Contains(content, []byte("#"+strings.TrimRight(comment, " \n"))) {
+		line = " " + strings.ReplaceAll(line, "\t", " ")
+		_, comment, found := strings.Cut(line, " #")
+		if found && !bytes.Contains(content, []byte("#"+strings.TrimRight(comment, " \n"))) {
 			return true
 		}
 	}
 	return false
+}
+
+// hasBracedComment looks for a comment in JSON, or in YAML that is written with braces.
+func hasBracedComment(text string) bool {
+	if json.Valid([]byte(text)) {
+		return false
+	}
+	withoutURLs := strings.ReplaceAll(text, "://", "")
+	return strings.Contains(text, "#") || strings.Contains(text, "/*") || strings.Contains(withoutURLs, "//")
 }
