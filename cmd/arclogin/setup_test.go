@@ -116,14 +116,14 @@ func TestSetupIsPlannedRepeatableAndUndone(t *testing.T) {
 			flags: "--from ROOT/admin", file: "etc/kubernetes/bootstrap-kubelet.conf", holds: "server: https://a.example"},
 		"another provider": {files: map[string]string{"opt/p.yaml": otherProvider, "opt/bin/other": "#!/bin/sh", "etc/default/kubelet": "KUBELET_EXTRA_ARGS=--image-credential-provider-config=/opt/p.yaml --image-credential-provider-bin-dir /opt/bin"},
 			args: []string{"!/etc/kubernetes/credential"}, says: []string{"created    /opt/bin/arclogin", "!90-arclogin", "!rbac"}, file: "opt/p.yaml", holds: "name: other"},
-		"k3s": {files: map[string]string{noUnit: "", "usr/local/bin/k3s": "#!/bin/sh\necho 'k3s version v1.25.2+k3s1 (aa4794b3)'", "var/lib/rancher/k3s/": "-", "etc/systemd/system/k3s-agent.service": "ExecStart=/usr/local/bin/k3s agent"},
+		"k3s": {files: map[string]string{noUnit: "", "usr/local/bin/k3s": "#!/bin/sh\necho 'k3s version v1.25.2+k3s1 (aa4794b3)'", "var/lib/rancher/k3s/": "-", "etc/systemd/system/k3s-agent.service": "[Service]\nExecStart=/usr/local/bin/k3s agent"},
 			says: []string{"/var/lib/rancher/credentialprovider/bin/arclogin", "systemctl restart k3s-agent.service"}, file: "var/lib/rancher/credentialprovider/config.yaml", holds: "k8s.io/v1beta1"},
-		"a wrapper": {files: map[string]string{dropInDir + "20.conf": "ExecStart=\nExecStart=/opt/start.sh"}, flags: joinFlags + "--kubelet-version 1.34",
+		"a wrapper": {files: map[string]string{dropInDir + "20.conf": "[Service]\nExecStart=\nExecStart=/opt/start.sh"}, flags: joinFlags + "--kubelet-version 1.34",
 			says: []string{"Add these", "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=", "--rotate-certificates=true", "!90-arclogin", "!" + config}},
-		"a relative path": {files: map[string]string{"etc/default/kubelet": "KUBELET_EXTRA_ARGS=--config=kubelet.yaml"}, flags: "--kubelet-version 1.34", says: []string{"Add these", "!90-arclogin"}},
+		"a relative path": {files: map[string]string{"etc/default/kubelet": "KUBELET_EXTRA_ARGS=--config=kubelet.yaml"}, flags: "--kubelet-version 1.34", args: []string{"--config=kubelet.yaml --image-credential-provider-config="}},
 		"RKE2's own paths": {files: map[string]string{noUnit: "", "opt/rke2/bin/rke2": "#!/bin/sh\necho 'rke2 version v1.33.1+rke2r1 (01d605e8)'", "etc/rancher/rke2/config.yaml": "image-credential-provider-config: /opt/p.yaml", "var/lib/rancher/rke2/": "-"},
 			says: []string{"Restart rke2"}, file: "opt/p.yaml", holds: "name: arclogin"},
-		"a later drop-in": {files: map[string]string{dropInDir + "override.conf": "ExecStart=\nExecStart=/usr/bin/kubelet -v 2"}, says: []string{"Add these", "!90-arclogin"}},
+		"a later drop-in": {files: map[string]string{dropInDir + "override.conf": "[Service]\nExecStart=\nExecStart=/usr/bin/kubelet -v 2"}, says: []string{"Add these", "!90-arclogin"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newThrowaway(t, c.files)
@@ -229,7 +229,7 @@ func TestALaterRunKeepsTheIdentityWhereTheFlagsAreUnknown(t *testing.T) {
 		{runs: []string{first + "kubeadm", ""}, file: "bootstrap-kubelet.conf", says: "not known to use /etc/kubernetes/arclogin.conf"},
 		{runs: []string{"--client-id old", first + "direct", "--join direct"}, file: "arclogin.conf", says: "unchanged"},
 	} {
-		m := newThrowaway(t, map[string]string{dropInDir + "20.conf": "ExecStart=\nExecStart=/opt/start.sh"})
+		m := newThrowaway(t, map[string]string{dropInDir + "20.conf": "[Service]\nExecStart=\nExecStart=/opt/start.sh"})
 		var said string
 		for _, run := range c.runs {
 			said = m.setup(advice.OK, flags+run)
@@ -241,7 +241,7 @@ func TestALaterRunKeepsTheIdentityWhereTheFlagsAreUnknown(t *testing.T) {
 
 func TestSetupTakesUnknownFlagsFromTheRunningKubelet(t *testing.T) {
 	m := newThrowaway(t, map[string]string{
-		dropInDir + "20.conf": "ExecStart=\nExecStart=/opt/start.sh", "opt/p.yaml": otherProvider, "opt/bin/other": "#!/bin/sh",
+		dropInDir + "20.conf": "[Service]\nExecStart=\nExecStart=/opt/start.sh", "opt/p.yaml": otherProvider, "opt/bin/other": "#!/bin/sh",
 		"proc/7/status":  "Name:\tkubelet\nUid:\t0\t0\t0\t0\n",
 		"proc/7/cmdline": "kubelet\x00--kubeconfig=/etc/kubernetes/arclogin.conf\x00--image-credential-provider-config=p.yaml\x00--image-credential-provider-bin-dir=bin\x00",
 	})

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/arclogin/arclogin/internal/invocation"
+	"github.com/arclogin/arclogin/internal/systemd"
 )
 
 // Machine is the system that kubelet is installed on.
@@ -33,7 +34,8 @@ type Kubelet struct {
 	// Unknown is "" if the command line of the next start is known exactly. Otherwise it is a clause that says
 	// why not. Program is then "", and the rest describes the running kubelet, if there is one.
 	Unknown string
-	// Hints go with Unknown. They are the words that look like flags in what could be read of the unit.
+	// Hints go with Unknown. They are what looks like a flag, as --name or --name=value, in the unit and in a
+	// wrapper script. A value may still hold a variable.
 	Hints []string
 
 	// These are zero unless it was read from a running process.
@@ -42,8 +44,10 @@ type Kubelet struct {
 	// Instance names this start of this process, without a clock.
 	Instance string
 
-	// ExecStart is the unit's line, as written.
-	ExecStart string
+	service systemd.Service
+	// These two are for k3s and RKE2: their own config files, and why they take no drop-in.
+	settingsFiles []string
+	whyNoDropIn   string
 }
 
 // The flags of kubelet's that name a file.

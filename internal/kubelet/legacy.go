@@ -1,21 +1,35 @@
 package kubelet
 
 import (
-	"cmp"
-	"os"
-	"slices"
+	"context"
 	"strings"
-	"time"
 )
 
-// IsStale reports whether a running kubelet lacks what its next start would give it. It reads its configs only as it starts.
-func (k Kubelet) IsStale(next Kubelet) bool {
-	// A specifier such as %H is systemd's to expand.
-	if next.Program != "" && !next.Embedded && !strings.Contains(strings.Join(next.Args, ""), "%") && !slices.Equal(k.Args, next.Args) {
-		return true
+// InstalledWith takes dropIn, unless that is nil, for the content of setup's own drop-in.
+func (m Machine) InstalledWith(dropIn []byte) (Kubelet, error) {
+	if dropIn == nil {
+		return m.Installed(context.Background())
 	}
-	return slices.ContainsFunc([]string{ConfigFlag, ProviderConfigFlag}, func(flag string) bool {
-		info, err := os.Stat(cmp.Or(k.File(flag), next.File(flag)))
-		return err == nil && time.Since(info.ModTime()) >= 0 && time.Since(info.ModTime()) < k.Age
-	})
+	base, err := m.WithoutDropIn(context.Background())
+	if _, unknown := base.DropIn(nil); unknown != "" || len(dropIn) == 0 {
+		return base, err
+	}
+	variables, _, _ := strings.Cut(string(dropIn), "ExecStart=")
+	return base.With(m.DropInFlags([]byte(variables + "ExecStart=kubelet" + ourFlags))...), err
+}
+
+const ourFlags = " $ARCLOGIN_JOIN_FLAGS $ARCLOGIN_PULL_FLAGS"
+
+// ExecStart is the unit's line, as written.
+func (k Kubelet) ExecStart() string { return k.service.ExecStart }
+
+// HasOldCommandLine reports whether the other unit files have changed the line that setup's drop-in repeats.
+func (m Machine) HasOldCommandLine(now Kubelet) bool {
+	base, err := m.InstalledWith([]byte{})
+	return err == nil && strings.HasSuffix(now.ExecStart(), ourFlags) && now.ExecStart() != base.ExecStart()+ourFlags
+}
+
+// IsStale reports whether a running kubelet lacks what its next start would give it.
+func (k Kubelet) IsStale(next Kubelet) bool {
+	return Machine{}.StaleReason(k, next) != ""
 }

@@ -3,7 +3,6 @@ package kubelet
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -13,8 +12,11 @@ import (
 	"github.com/arclogin/arclogin/internal/invocation"
 )
 
-// process is a directory under /proc.
+// process is a directory under /proc. It may end at any moment, and only root may read all of another user's,
+// so a file that cannot be read counts as empty. Such a process then matches nothing.
 type process string
+
+func (m Machine) process(pid string) process { return process(m.Root + "/proc/" + pid) }
 
 func (p process) read(name string) string {
 	data, _ := os.ReadFile(string(p) + "/" + name)
@@ -26,7 +28,8 @@ func (p process) link(name string) string {
 	return strings.TrimSuffix(target, " (deleted)")
 }
 
-func (p process) strings(name string) []string {
+// list returns the entries of cmdline or environ. There is at least one.
+func (p process) list(name string) []string {
 	return strings.Split(strings.TrimSuffix(p.read(name), "\x00"), "\x00")
 }
 
@@ -35,36 +38,40 @@ func (p process) pid() int {
 	return pid
 }
 
+// startTicks returns when the process started, in hundredths of a second since the boot.
+func (p process) startTicks() int64 {
+	const startField = 19 // counted from after the name, which may itself hold spaces and brackets
+	stat := p.read("stat")
+	fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:])
+	if len(fields) <= startField {
+		return 0
+	}
+	ticks, _ := strconv.ParseInt(fields[startField], 10, 64)
+	return ticks
+}
+
 // age does not depend on the clock having been right when the process started.
-func (p process) age() time.Duration {
-	const startField, ticksPerSecond = 19, 100
-	var uptime, started float64
-	_, _ = fmt.Sscan(p.read("../uptime"), &uptime)
-	_, stat, _ := strings.Cut(p.read("stat"), ") ")
-	if fields := strings.Fields(stat); len(fields) > startField {
-		_, _ = fmt.Sscan(fields[startField], &started)
+func (m Machine) age(p process) time.Duration {
+	seconds, _, _ := strings.Cut(m.process(".").read("uptime"), " ")
+	uptime, err := time.ParseDuration(seconds + "s")
+	if err != nil {
+		return 0
 	}
-	// The kernel's two clocks are coarse, so a file that was written just before the start must not look newer.
-	return time.Duration((uptime-started/ticksPerSecond)*float64(time.Second)) - 50*time.Millisecond
+	// The kernel's two clocks are coarse, and a file that was written just before the start must not look newer.
+	const margin = 50 * time.Millisecond
+	return uptime - time.Duration(p.startTicks())*10*time.Millisecond - margin
 }
 
-func (p process) instance() string {
-	_, stat, _ := strings.Cut(p.read("stat"), ") ")
-	fields := append(strings.Fields(stat), make([]string, 20)...)
-	return fmt.Sprintf("%s/%d/%s", strings.TrimSpace(p.read("../sys/kernel/random/boot_id")), p.pid(), fields[19])
+func (m Machine) instance(p process) string {
+	boot := strings.TrimSpace(m.process("sys").read("kernel/random/boot_id"))
+	return fmt.Sprintf("%s/%d/%d", boot, p.pid(), p.startTicks())
 }
 
-// rootProcesses lists root's processes of a program, leaving out those of pods.
-// doctor runs what kubelet's files name, so it must not take anyone else's program for kubelet.
-func (m Machine) rootProcesses(program string) (found []process) {
-	dirs, _ := filepath.Glob(m.Root + "/proc/[0-9]*")
-	for _, dir := range dirs {
-		if p := process(dir); isNamed(p.link("exe"), program) &&
-			strings.Contains(p.read("status"), "\nUid:\t0\t0\t") && p.link("ns/pid") == process(m.Root+"/proc/self").link("ns/pid") {
-			found = append(found, p)
-		}
-	}
-	return found
+// runs reports whether the process is the program. If its file has been renamed since, its own two names still tell.
+// One of them is not enough: a script called kubelet gives the shell that comm.
+func (p process) runs(program string) bool {
+	return isNamed(p.link("exe"), program) ||
+		isNamed(strings.TrimSpace(p.read("comm")), program) && isNamed(p.list("cmdline")[0], program)
 }
 
 // isNamed allows a version after the name, as in kubelet-v1.34.3.
@@ -73,60 +80,71 @@ func isNamed(path, program string) bool {
 	return ok && strings.Trim(version, "-_.v0123456789") == ""
 }
 
-// RunningAs is Running for a kubelet that is installed as k. k3s has its own inside its process.
-func (m Machine) RunningAs(k Kubelet) (running Kubelet, found bool) {
-	if running, found = m.Running(); found || !k.Embedded {
-		return running, found
-	}
-	for _, p := range m.rootProcesses("k3s") {
-		// Its program is also its containerd and its kubectl.
-		if line := p.read("cmdline"); p.age() > k.Age && (strings.Contains(line, "server") || strings.Contains(line, "agent")) && !strings.Contains(line, "containerd") {
-			k.PID, k.Age = p.pid(), p.age()
+// rootProcesses lists root's processes of a program, oldest first, leaving out those of pods.
+// doctor runs what kubelet's files name, so it must not take anyone else's program for kubelet.
+func (m Machine) rootProcesses(program string) []process {
+	self := m.process("self")
+	dirs, _ := filepath.Glob(m.Root + "/proc/[0-9]*") // it fails only on a bad pattern
+	var found []process
+	for _, dir := range dirs {
+		p := process(dir)
+		if !p.runs(program) {
+			continue
+		}
+		isRoots := strings.Contains(p.read("status"), "\nUid:\t0\t0\t")
+		// A pod with hostPID shares our namespace, but not our cgroup.
+		inPod := p.link("ns/pid") != self.link("ns/pid") || p.inPodCgroup() && !self.inPodCgroup()
+		if isRoots && !inPod {
+			found = append(found, p)
 		}
 	}
-	return k, k.PID != 0
+	slices.SortStableFunc(found, func(a, b process) int { return int(a.startTicks() - b.startTicks()) })
+	return found
+}
+
+func (p process) inPodCgroup() bool { return strings.Contains(p.read("cgroup"), "kubepods") }
+
+// onlyPrints reports whether the argument makes kubelet print something and exit.
+func onlyPrints(arg string) bool {
+	return slices.Contains([]string{"-h", "--help", "--help=true", "--version", "--version=true", "--version=raw"}, arg)
 }
 
 // Running returns the kubelet that is running, if there is one outside any container.
 func (m Machine) Running() (k Kubelet, found bool) {
 	for _, p := range m.rootProcesses("kubelet") {
-		k = Kubelet{Program: p.link("exe"), Args: p.strings("cmdline")[1:], Env: invocation.ParseEnv(p.strings("environ")), PID: p.pid(), Age: p.age(), Dir: p.link("cwd"), Instance: p.instance()}
-		if !slices.Contains(k.Args, "--version") {
-			return k, true
+		argv := p.list("cmdline")
+		hasEnded := argv[0] == ""
+		if hasEnded || slices.ContainsFunc(argv[1:], onlyPrints) {
+			continue
 		}
+		return Kubelet{
+			Program:  p.link("exe"),
+			Args:     argv[1:],
+			Env:      invocation.ParseEnv(p.list("environ")),
+			Dir:      p.link("cwd"),
+			PID:      p.pid(),
+			Age:      m.age(p),
+			Instance: m.instance(p),
+		}, true
 	}
 	return Kubelet{}, false
 }
 
-// InContainer returns a command that runs this program again with kubelet's view of the machine, or nil
-// if that is our own. It takes the view from kubelet itself, or from the init of an nspawn container.
-func (m Machine) InContainer(args []string) (*exec.Cmd, error) {
-	var namespaces []string
-	var target process
-	if k, running := m.Running(); running {
-		target = process(fmt.Sprintf("%s/proc/%d", m.Root, k.PID))
-	} else {
-		for _, nspawn := range m.rootProcesses("systemd-nspawn") {
-			for child := range strings.FieldsSeq(nspawn.read(fmt.Sprintf("task/%d/children", nspawn.pid()))) {
-				leader := process(m.Root + "/proc/" + child)
-				inside := Machine{Root: string(leader) + "/root"}
-				if slices.ContainsFunc(unitDirs, func(dir string) bool { return inside.exists(dir + "/" + UnitName) }) || filepath.Base(leader.link("exe")) == "kubelet" {
-					target = leader
-				}
-			}
+// RunningAs is Running for a kubelet that is installed as k. k3s has its own inside its process.
+func (m Machine) RunningAs(k Kubelet) (running Kubelet, found bool) {
+	running, found = m.Running()
+	if found || !k.Embedded {
+		return running, found
+	}
+	for _, p := range m.rootProcesses("k3s") {
+		// Its program is also its containerd and its kubectl. It rewrites its command line as one word.
+		words := strings.Fields(strings.Join(p.list("cmdline"), " "))
+		isNode := slices.Contains(words, "server") || slices.Contains(words, "agent") ||
+			len(words) > 0 && slices.Contains([]string{"k3s-server", "k3s-agent"}, filepath.Base(words[0]))
+		if isNode && !slices.ContainsFunc(words, onlyPrints) {
+			k.PID, k.Age, k.Instance = p.pid(), m.age(p), m.instance(p)
+			return k, true
 		}
 	}
-	for file, name := range map[string]string{"mnt": "mount", "net": "net", "uts": "uts", "pid": "pid", "user": "user", "cgroup": "cgroup"} {
-		if theirs := target.link("ns/" + file); target != "" && theirs != "" && theirs != process(m.Root+"/proc/self").link("ns/"+file) {
-			namespaces = append(namespaces, "--"+name)
-		}
-	}
-	if namespaces == nil {
-		return nil, nil
-	}
-	// The container need not have this program, so it is handed over as an open file.
-	self, err := os.Open("/proc/self/exe")
-	cmd := exec.Command("nsenter", slices.Concat(namespaces, []string{"--target", strconv.Itoa(target.pid()), "/proc/self/fd/3"}, args)...)
-	cmd.ExtraFiles = []*os.File{self}
-	return cmd, err
+	return k, false
 }

@@ -1,16 +1,12 @@
 package kubelet
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
@@ -36,8 +32,13 @@ func (v Version) String() string { return "1." + strconv.Itoa(int(v)) }
 
 // ParseVersion reads "1.25", "v1.29.4+k3s1" or what kubelet, k3s or RKE2 prints for --version.
 func ParseVersion(text string) (Version, error) {
-	words := strings.Fields(strings.ToLower(text))
-	word := append(slices.DeleteFunc(words, func(w string) bool { return slices.Contains([]string{"kubernetes", "k3s", "rke2", "version"}, w) }), "")[0]
+	word := ""
+	for candidate := range strings.FieldsSeq(strings.ToLower(text)) {
+		if !slices.Contains([]string{"kubernetes", "k3s", "rke2", "version"}, candidate) {
+			word = candidate
+			break
+		}
+	}
 	rest, isOne := strings.CutPrefix(strings.TrimPrefix(word, "v"), "1.")
 	if end := strings.IndexAny(rest, ".-+"); end >= 0 {
 		rest = rest[:end]
@@ -45,9 +46,11 @@ func ParseVersion(text string) (Version, error) {
 	minor, err := strconv.ParseUint(rest, 10, 8)
 	switch {
 	case !isOne || err != nil:
-		return 0, badinput.Errorf("%q is not a kubelet version", safetext.Excerpt(text)).WithFix("give --kubelet-version as 1.29 or v1.29.4")
+		return 0, badinput.Errorf("%q is not a kubelet version", safetext.Excerpt(text)).
+			WithFix("give --kubelet-version as 1.29 or v1.29.4")
 	case Version(minor) < oldest:
-		return 0, badinput.Errorf("kubelet %s is too old", Version(minor)).WithFix("image credential providers are on by default from " + oldest.String())
+		return 0, badinput.Errorf("kubelet %s is too old", Version(minor)).
+			WithFix("image credential providers are on by default from " + oldest.String())
 	}
 	return Version(minor), nil
 }
@@ -70,36 +73,49 @@ func SkewProblem(kubelet, apiServer Version) string {
 	case kubelet > apiServer:
 		return fmt.Sprintf("kubelet %s is newer than its API server, %s", kubelet, apiServer)
 	case apiServer-kubelet > allowed:
-		return fmt.Sprintf("kubelet %s is more than %d minor versions older than its API server, %s", kubelet, allowed, apiServer)
+		return fmt.Sprintf("kubelet %s is more than %d minor versions older than its API server, %s",
+			kubelet, allowed, apiServer)
 	}
 	return ""
 }
 
-// Version parses text, or if that is empty asks k's program, or the kubelet on PATH.
+// Version parses text, or if that is empty asks kubelet.
 func (m Machine) Version(ctx context.Context, k Kubelet, text string) (Version, error) {
 	if text != "" {
 		return ParseVersion(text)
 	}
-	program := cmp.Or(k.Program, "kubelet")
-	if filepath.IsAbs(program) {
-		program = m.Root + program
-	}
-	output, err := run(ctx, program, "--version")
+	output, err := run(ctx, m.programToAsk(k), "--version")
 	if err != nil {
-		return 0, badinput.Errorf("cannot ask kubelet for its version: %w", err).WithFix("give --kubelet-version, such as 1.29")
+		return 0, badinput.Errorf("cannot ask kubelet for its version: %w", err).
+			WithFix("give --kubelet-version, such as 1.29")
 	}
 	return ParseVersion(output)
 }
 
-// run allows for a small board under load, where kubelet takes seconds to print its version.
-func run(ctx context.Context, program string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.WaitDelay = time.Second
-	output, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("%w: %s", err, safetext.Excerpt(string(exit.Stderr)))
+// programToAsk returns the first that is there of k's process, k's program, and any running kubelet.
+// Through /proc a process can be asked even if its file has been replaced or deleted.
+func (m Machine) programToAsk(k Kubelet) string {
+	exe := func(pid int) string { return fmt.Sprintf("/proc/%d/exe", pid) }
+	var candidates []string
+	// k3s acts on the name that it is run by.
+	if k.PID != 0 && !k.Embedded {
+		candidates = append(candidates, exe(k.PID))
 	}
-	return string(output), err
+	candidates = append(candidates, k.Program)
+	// Of a unit that is Unknown, this much may be known.
+	if program := k.service.Program; isNamed(program, "kubelet") || isNamed(program, "k3s") || isNamed(program, "rke2") {
+		candidates = append(candidates, program)
+	}
+	for _, path := range candidates {
+		if filepath.IsAbs(path) && m.exists(path) {
+			return m.Root + path
+		}
+	}
+	if running, found := m.Running(); found && m.exists(exe(running.PID)) {
+		return m.Root + exe(running.PID)
+	}
+	if filepath.IsAbs(k.Program) {
+		return m.Root + k.Program // for the error to name
+	}
+	return "kubelet"
 }

@@ -89,7 +89,7 @@ func (s *Setup) Plan(ctx context.Context) (*Plan, error) {
 	flags := slices.Concat(joinFlags, pullFlags)
 	dropIn := fmt.Appendf(nil, "# kubelet's command line as the other files give it, and arclogin's flags. If they change it, run setup again.\n"+
 		"[Service]\nEnvironment=\"%s=%s\"\nEnvironment=\"%s=%s\"\nExecStart=\nExecStart=%s\n",
-		joinVariable, strings.Join(joinFlags, " "), pullVariable, strings.Join(pullFlags, " "), base.ExecStart+ourFlags)
+		joinVariable, strings.Join(joinFlags, " "), pullVariable, strings.Join(pullFlags, " "), base.ExecStart()+ourFlags)
 	if p.kubelet = base; len(flags) == 0 && !safefile.Exists(s.Root+kubelet.DropInPath) {
 		return p, nil
 	}

@@ -1,0 +1,80 @@
+package systemd
+
+import (
+	"path"
+	"strings"
+)
+
+// DropIn returns the content for a drop-in at file, under which the service gets its Args and then more; or else a
+// clause that says why there can be none. The service must have been loaded without that file.
+//
+// The line is repeated as written, so its variables and specifiers are still systemd's to expand.
+func (s Service) DropIn(file string, more []string) (content []byte, unknown string) {
+	if s.Unknown != "" {
+		return nil, s.Unknown
+	}
+	name := path.Base(file)
+	for _, other := range s.Files[1:] {
+		if path.Base(other) == name {
+			return nil, Position{Path: other}.String() + " has the name of our drop-in, so one would hide the other"
+		}
+	}
+	if last := s.lastExecStart; last.Path != s.Files[0] && path.Base(last.Path) > name {
+		return nil, last.String() + " sets ExecStart=, and is read after " + name
+	}
+	line := s.ExecStart
+	for _, arg := range more {
+		if !isUTF8(arg) || strings.Contains(arg, "\x00") || arg == ";" {
+			return nil, "one of the flags cannot be written in a unit"
+		}
+		if !s.command.literal {
+			arg = strings.ReplaceAll(arg, "$", "$$")
+		}
+		line += " " + quote(arg)
+	}
+	return []byte("[Service]\nExecStart=\nExecStart=" + line + "\n"), ""
+}
+
+// LiteralArgs returns the arguments that a drop-in gives by itself: those of its ExecStart= that need no specifier,
+// and no variable but its own. It returns nil if the drop-in is not understood.
+func LiteralArgs(content []byte) []string {
+	settings, err := parseUnitFile("", string(content), "Service")
+	lines := sinceReset(settings, "ExecStart")
+	if err != nil || len(lines) != 1 {
+		return nil
+	}
+	percentOnly := specifiers{'%': "%"}
+	env := environment{values: map[string]string{}, doubts: map[string]error{}}
+	for _, line := range sinceReset(settings, "Environment") {
+		if env.declare(line, percentOnly) != nil {
+			return nil
+		}
+	}
+	words, err := lines[0].words()
+	if err != nil {
+		return nil
+	}
+	prefixes, program := cutPrefixes(words[0])
+	var literal []string
+	for _, word := range words[1:] {
+		word, err := percentOnly.expand(Position{}, word)
+		if err != nil {
+			continue
+		}
+		one := command{argv: []string{program, word}, literal: strings.Contains(prefixes, ":")}
+		args, used, err := one.arguments(env.values)
+		if err == nil && env.hasAll(used) {
+			literal = append(literal, args...)
+		}
+	}
+	return literal
+}
+
+func (env *environment) hasAll(names []string) bool {
+	for _, name := range names {
+		if _, isSet := env.values[name]; !isSet {
+			return false
+		}
+	}
+	return true
+}
