@@ -9,8 +9,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/arclogin/arclogin/internal/invocation"
-	"github.com/arclogin/arclogin/internal/safetext"
 )
+
+const helpWidth = 100
 
 func helpCommand() command {
 	return command{
@@ -54,41 +55,39 @@ func (c command) help() string {
 	if c.operand != "" {
 		usage += " [" + c.operand + "]"
 	}
-	return usage + "\n\n" + strings.ToUpper(c.summary[:1]) + c.summary[1:] + ".\n" + flags + "\nExamples:\n" + c.examples + "\n"
+	sentence := strings.ToUpper(c.summary[:1]) + c.summary[1:] + "."
+	return usage + "\n\n" + sentence + "\n" + flags + "\nExamples:\n" + c.examples + "\n"
 }
 
+// flagHelp has pflag lay out copies of the flags, because it would show
+// the flags themselves as "--out file" and "--verbose[=true|false]".
 func (c command) flagHelp() string {
-	const nameWidth, textWidth = 34, 66
-	var out strings.Builder
 	set, _ := c.flags()
+	shown := invocation.NewFlagSet(c.name)
 	set.VisitAll(func(flag *pflag.Flag) {
-		if flag.Hidden {
-			return
-		}
-		name, text := describeFlag(flag)
-		if len(name) >= nameWidth {
-			out.WriteString(name + "\n")
-			name = ""
-		}
-		for _, line := range safetext.Wrap(text, textWidth) {
-			fmt.Fprintf(&out, "%-*s%s\n", nameWidth, name, line)
-			name = ""
+		if !flag.Hidden {
+			operand, text := flagUsage(flag)
+			shown.VarP(placeholder(operand), flag.Name, flag.Shorthand, text)
 		}
 	})
-	return out.String()
+	return shown.FlagUsagesWrapped(helpWidth)
 }
 
-func describeFlag(flag *pflag.Flag) (name, text string) {
-	name = "      --" + flag.Name
-	if flag.Shorthand != "" {
-		name = "  -" + flag.Shorthand + ", --" + flag.Name
-	}
-	placeholder, text := pflag.UnquoteUsage(flag)
-	if flag.Value.Type() != "bool" {
-		name += " " + strings.ToUpper(placeholder)
+// flagUsage returns the word for a flag's value, if it takes one, and its description.
+func flagUsage(flag *pflag.Flag) (operand, text string) {
+	operand, text = pflag.UnquoteUsage(flag)
+	if flag.Value.Type() == "bool" {
+		operand = ""
 	}
 	if !slices.Contains([]string{"", "false", "0s", "[]"}, flag.DefValue) {
 		text += " (default " + flag.DefValue + ")"
 	}
-	return name, text
+	return strings.ToUpper(operand), text
 }
+
+// placeholder is a pflag.Value that only has a name for help to show.
+type placeholder string
+
+func (p placeholder) Type() string   { return string(p) }
+func (placeholder) String() string   { return "" }
+func (placeholder) Set(string) error { return nil }

@@ -29,6 +29,15 @@ func visibleFlags(c command) (flags []*pflag.Flag) {
 	return flags
 }
 
+func describeFlag(f *pflag.Flag) (name, text string) {
+	operand, text := flagUsage(f)
+	name = strings.TrimSpace("--" + f.Name + " " + operand)
+	if f.Shorthand != "" {
+		name = "-" + f.Shorthand + ", " + name
+	}
+	return name, text
+}
+
 // choices returns the words that a flag takes, and whether it takes a path instead.
 func choices(f *pflag.Flag) (words string, path bool) {
 	placeholder, _ := pflag.UnquoteUsage(f)
@@ -125,7 +134,7 @@ func manPage(template string) string {
 		fmt.Fprintf(&out, ".SS %s\n%s%s.\n", escape(c.name), strings.ToUpper(c.summary[:1]), escape(c.summary[1:]))
 		for _, f := range visibleFlags(c) {
 			name, text := describeFlag(f)
-			fmt.Fprintf(&out, ".TP\n.B %s\n%s\n", escape(strings.TrimSpace(name)), escape(text))
+			fmt.Fprintf(&out, ".TP\n.B %s\n%s\n", escape(name), escape(text))
 		}
 		fmt.Fprintf(&out, ".PP\n.EX\n%s\n.EE\n", escape(c.examples))
 	}

@@ -4,16 +4,12 @@ import (
 	"encoding/json"
 	"io"
 	"os"
-	"sync/atomic"
-	"time"
 
 	"golang.org/x/term"
 
 	"github.com/arclogin/arclogin/identity"
-	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/kubelet"
-	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -48,7 +44,7 @@ func (sys system) warnAbout(warnings []string, err error) error {
 	return err
 }
 
-// print writes a whole document at once.
+// print writes to stdout, in one write.
 func (sys system) print(document string) error {
 	_, err := io.WriteString(sys.stdout, document)
 	return err
@@ -69,7 +65,8 @@ func addOutputFlag(set *invocation.FlagSet) *string {
 }
 
 func addOutFlag(set *invocation.FlagSet) *string {
-	return set.String("out", "", "write this `file`, atomically and with mode 0600, instead of stdout; what it would lose is kept in FILE.bak")
+	return set.String("out", "",
+		"write this `file`, atomically and with mode 0600, instead of stdout; what it would lose is kept in FILE.bak")
 }
 
 // deliver prints what a command did not write to a file.
@@ -80,40 +77,10 @@ func (sys system) deliver(stdout []byte, err error) error {
 	return sys.print(string(stdout))
 }
 
+// colour reports whether stdout is a terminal that shows colours.
 func (sys system) colour() bool {
 	file, ok := sys.stdout.(*os.File)
 	// Windows' old console sets no TERM, and would show the codes.
 	capable := sys.env.Get("TERM") != "" && sys.env.Get("TERM") != "dumb"
 	return ok && capable && sys.env.Get("NO_COLOR") == "" && term.IsTerminal(int(file.Fd()))
-}
-
-// console is the program's one voice on stderr.
-type console struct {
-	out io.Writer
-	// stalled is set once a write has blocked, as on a full pipe. Later ones are not waited for.
-	stalled atomic.Bool
-}
-
-func (c *console) say(line string)  { c.write("arclogin: " + safetext.Line(line)) }
-func (c *console) warn(line string) { c.say("warning: " + line) }
-
-func (c *console) fail(a advice.Advice) {
-	c.write("arclogin: " + a.Cause + advice.HintPrefix + a.Hint)
-}
-
-func (c *console) write(text string) {
-	written := make(chan struct{})
-	go func() {
-		defer close(written)
-		_, _ = io.WriteString(c.out, safetext.Lines(text)+"\n") // there is nowhere left to report a failure
-	}()
-	// Several short waits, because on a busy machine one can pass while the process is not running at all.
-	for waits := 0; waits < 10 && !c.stalled.Load(); waits++ {
-		select {
-		case <-written:
-			return
-		case <-time.After(20 * time.Millisecond):
-		}
-	}
-	c.stalled.Store(true)
 }

@@ -19,19 +19,22 @@ func versionCommand() command {
 		summary:  "print the version and commit",
 		examples: "  arclogin version",
 		declare: func(*invocation.FlagSet) action {
-			return func(_ context.Context, sys system) error {
-				var module, revision string
-				if info, ok := debug.ReadBuildInfo(); ok {
-					module = info.Main.Version
-					for _, setting := range info.Settings {
-						if setting.Key == "vcs.revision" {
-							revision = setting.Value
-						}
-					}
-				}
-				return sys.print(fmt.Sprintf("arclogin %s (commit %s, %s, %s/%s)\n",
-					cmp.Or(version, module, "unknown"), cmp.Or(commit, revision, "unknown"), runtime.Version(), runtime.GOOS, runtime.GOARCH))
-			}
+			return func(_ context.Context, sys system) error { return sys.print(versionLine()) }
 		},
 	}
+}
+
+func versionLine() string {
+	var module, revision string
+	if info, ok := debug.ReadBuildInfo(); ok {
+		module = info.Main.Version
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				revision = setting.Value
+			}
+		}
+	}
+	return fmt.Sprintf("arclogin %s (commit %s, %s, %s/%s)\n",
+		cmp.Or(version, module, "unknown"), cmp.Or(commit, revision, "unknown"),
+		runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
