@@ -11,6 +11,7 @@ import (
 
 	"github.com/arclogin/arclogin/e2e/harness"
 	"github.com/arclogin/arclogin/internal/emulator"
+	"github.com/arclogin/arclogin/internal/sandbox"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
@@ -100,6 +101,61 @@ func TestPodPullsWithItsOwnIdentity(t *testing.T) {
 		l.runPod("impostor", "team/app", "impostor", "401 Unauthorized")
 		l.AwaitLog("kubelet", "AADSTS7000215")
 		l.runPod("plain", "node/app", "plain", "401 Unauthorized")
+		if strings.Contains(l.Read("azure.log"), "resource=https%3A%2F%2Fcontainerregistry") {
+			l.Error("the node's identity was asked for a registry token")
+		}
+	})
+}
+
+// bindingConfig has the shape of the config on an AKS node, with the entry's name changed to ours.
+const bindingConfig = `apiVersion: kubelet.config.k8s.io/v1
+kind: CredentialProviderConfig
+providers:
+- name: arclogin
+  matchImages: ["*.azurecr.io"]
+  defaultCacheDuration: 10m
+  apiVersion: credentialprovider.kubelet.k8s.io/v1
+  tokenAttributes:
+    serviceAccountTokenAudience: api://AKSIdentityBinding
+    requireServiceAccount: false
+    cacheType: ServiceAccount
+    optionalServiceAccountAnnotationKeys: [kubernetes.azure.com/acr-client-id]
+  args: [%s/azure.json, --ib-sni-name=%s, --ib-default-client-id=%s, --ib-default-tenant-id=%s, --ib-apiserver-ip=localhost]
+`
+
+func TestPodPullsThroughAnIdentityBinding(t *testing.T) {
+	options := registryOptions()
+	mayPull := options.MayPull
+	options.MayPull = func(who, repository string) bool {
+		return mayPull(who, repository) || who == emulator.UserIdentity.ObjectID && repository == "shared/app"
+	}
+	onNode(t, options, func(l *lab) {
+		l.StartRegistry("node/app", "team/app", "shared/app")
+		l.grant("node-name.yaml")
+		l.applyText(l.docBlock("acr.md", "request-serviceaccounts-token-audience", nodeName, objectID))
+		l.writeKubeconfig("--node-name", nodeName)
+		for _, account := range []string{"puller", "impostor", "default"} {
+			l.Exec(harness.Admin("create", "serviceaccount", account)...)
+		}
+		l.Exec(harness.Admin("annotate", "serviceaccount", "puller", "impostor", "kubernetes.azure.com/acr-client-id="+emulator.Application.ClientID)...)
+
+		testhost.Check(l, sandbox.MakeClusterCADir())
+		testhost.Write(l.T, sandbox.ClusterCAFile, l.Read("ca.crt"))
+		flags := l.providerFlags("cluster")
+		testhost.Write(l.T, "azure.json", `{"cloud": "AzurePublicCloud", "useManagedIdentityExtension": true}`)
+		testhost.Write(l.T, "providers.yaml", fmt.Sprintf(bindingConfig, labDir, emulator.BindingName, emulator.UserIdentity.ClientID, emulator.TenantID))
+		l.Start("kubelet", l.kubelet("cluster", append(flags, "--kubeconfig=node.conf")...)...)
+		l.awaitReady()
+
+		l.runPod("own", "team/app", "puller", "Running")
+		l.runPod("by-default", "shared/app", "default", "Running")
+		l.Expect(l.Read("azure.log"), "binding POST "+emulator.BindingName,
+			"pull of team/app by "+emulator.Application.ObjectID, "pull of shared/app by "+emulator.UserIdentity.ObjectID)
+		// The same image and annotation, just after: only the first account is bound to the identity.
+		l.runPod("impostor", "team/app", "impostor", "401 Unauthorized")
+		l.AwaitLog("kubelet", "default:impostor may not use this managed identity")
+		l.runPod("no-account", "node/app", "", "401 Unauthorized")
+		l.AwaitLog("kubelet", "never uses the node's identity")
 		if strings.Contains(l.Read("azure.log"), "resource=https%3A%2F%2Fcontainerregistry") {
 			l.Error("the node's identity was asked for a registry token")
 		}

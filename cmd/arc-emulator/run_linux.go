@@ -26,6 +26,7 @@ type runner struct {
 	*services
 	host         sandbox.Host
 	unprivileged bool
+	binding      bool
 	plan         *emulator.Plan
 	command      []string
 	signals      chan os.Signal
@@ -56,8 +57,8 @@ func run(args []string) (int, error) {
 	switch {
 	case os.Geteuid() != 0:
 		return 0, fmt.Errorf("%s; run it as root, or %s", why, allowNamespaces)
-	case r.host.Kind != sandbox.Installed || r.host.Azure || r.host.NeverEnrolled || r.unprivileged:
-		// These would have the command read the real firmware, or need another user.
+	case r.host.Kind != sandbox.Installed || r.host.Azure || r.binding || r.host.NeverEnrolled || r.unprivileged:
+		// These would have the command read the real firmware, write to the real /etc, or need another user.
 		return 0, fmt.Errorf("%s, and only an enrolled Arc host can be laid out in place; %s", why, allowNamespaces)
 	}
 	remove, err := r.host.LayInPlace()
@@ -73,6 +74,8 @@ func parseRun(args []string) (*runner, error) {
 	r := &runner{signals: make(chan os.Signal, 1)}
 	set.StringVar((*string)(&r.host.Kind), "host", string(sandbox.Installed), "`kind` of host: arc, container, container-without-keys or bare")
 	set.BoolVar(&r.host.Azure, "azure", false, "give the firmware Azure's mark")
+	set.BoolVar(&r.binding, "identity-binding", false,
+		"serve the cloud and AKS's token proxy on 127.0.0.1:443, with the CA in "+sandbox.ClusterCAFile)
 	set.BoolVar(&r.unprivileged, "unprivileged", false, "run COMMAND as a user who is not in the group himds")
 	files := set.StringToString("file", nil, "put a file at one of the agent's paths, or with no source leave it out: `PATH=SOURCE`")
 	r.services = addServiceFlags(set)
@@ -114,6 +117,12 @@ func (r *runner) runCommand() (int, error) {
 		r.options.KeyPrefix = sandbox.KeyDir + "/"
 	default:
 		r.options.KeyDir = sandbox.KeyDir
+	}
+	if r.binding {
+		if err := sandbox.MakeClusterCADir(); err != nil {
+			return 0, err
+		}
+		r.cloud, r.cloudAddress, r.clusterCAFile = true, "127.0.0.1:443", sandbox.ClusterCAFile
 	}
 	defer r.stop()
 	if err := r.start(r.plan); err != nil {

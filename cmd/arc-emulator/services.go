@@ -23,6 +23,8 @@ type services struct {
 	cloudAddress string
 	stateDir     string
 	logFile      string
+	// clusterCAFile, if set, gets a copy of the CA.
+	clusterCAFile string
 
 	// environment tells a client where the services are.
 	environment []string
@@ -130,6 +132,11 @@ func (s *services) startCloud(e *emulator.Emulator, ca *emulator.Authority, dir 
 	}
 	for name, content := range files {
 		if err := os.WriteFile(filepath.Join(dir, name), content, 0o600); err != nil {
+			return err
+		}
+	}
+	if s.clusterCAFile != "" {
+		if err := os.WriteFile(s.clusterCAFile, emulator.CertificatePEM(ca.Certificate), 0o644); err != nil {
 			return err
 		}
 	}

@@ -45,8 +45,11 @@ func answerKubelet(ctx context.Context, sys system, provider acr.Provider, data 
 	return sys.print(string(document))
 }
 
+// responder answers one request, in kubelet's protocol or Docker's.
+type responder func(ctx context.Context, sys system, provider acr.Provider, request []byte) error
+
 // answer readies the provider, and hands it to respond with the request on stdin.
-func answer(ctx context.Context, sys system, pull *invocation.Pull, respond func(context.Context, system, acr.Provider, []byte) error) error {
+func answer(ctx context.Context, sys system, pull *invocation.Pull, respond responder) error {
 	if err := sys.warnAbout(pull.Resolve(sys.env.Get)); err != nil {
 		return err
 	}
@@ -57,7 +60,8 @@ func answer(ctx context.Context, sys system, pull *invocation.Pull, respond func
 		return err
 	}
 	runtime.GOMAXPROCS(2) // or loading the trust store would hold up the requests for the token
-	provider.Identity, provider.Network = sys.identityClient(pull.Identity), acr.NewNetwork(sys.dial, sys.env.Get, sys.log(pull.Verbose.Value))
+	provider.Identity = sys.identityClient(pull.Identity)
+	provider.Network = acr.NewNetwork(sys.dial, sys.env.Get, sys.log(pull.Verbose.Value))
 	request, err := safefile.ReadStdin(ctx, sys.stdin)
 	if err != nil {
 		return err

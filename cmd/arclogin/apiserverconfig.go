@@ -24,29 +24,38 @@ func apiServerConfigCommand() command {
 
 			return func(ctx context.Context, sys system) error {
 				if !set.Changed("server-id") {
-					return badinput.Errorf("apiserver-config needs the cluster's audience").WithFix("give --server-id with the ID of an Entra application that you registered for this cluster")
+					return badinput.Errorf("apiserver-config needs the cluster's audience").
+						WithFix("give --server-id with the ID of an Entra application that you registered for this cluster")
 				}
-				claims, err := ownClaims(ctx, sys, token)
-				if err != nil {
-					return err
-				}
-				config, err := cluster.Authentication(claims)
-				if *asNode {
-					config, err = nodeAuthentication(sys, claims)
-				}
-				if err != nil {
-					return err
-				}
-				switch audience := strings.ToLower(claims.Audience); {
-				case token.IsForAKS():
-					sys.stderr.warn("the audience is AKS's: a token sent to this cluster is good at every AKS cluster in the tenant, and the reverse")
-				case strings.HasPrefix(audience, "https://management."):
-					sys.stderr.warn("the audience is Azure Resource Manager's: a token sent to this cluster carries the machine's Azure roles, and any that the machine sends elsewhere is good here")
-				}
-				return sys.print(config)
+				return printAuthentication(ctx, sys, token, *asNode)
 			}
 		},
 	}
+}
+
+func printAuthentication(ctx context.Context, sys system, token *invocation.Token, asNode bool) error {
+	claims, err := ownClaims(ctx, sys, token)
+	if err != nil {
+		return err
+	}
+	var config string
+	if asNode {
+		config, err = nodeAuthentication(sys, claims)
+	} else {
+		config, err = cluster.Authentication(claims)
+	}
+	if err != nil {
+		return err
+	}
+	switch {
+	case token.IsForAKS():
+		sys.stderr.warn("the audience is AKS's: a token sent to this cluster is good at every AKS cluster " +
+			"in the tenant, and the reverse")
+	case strings.HasPrefix(strings.ToLower(claims.Audience), "https://management."):
+		sys.stderr.warn("the audience is Azure Resource Manager's: a token sent to this cluster carries " +
+			"the machine's Azure roles, and any that the machine sends elsewhere is good here")
+	}
+	return sys.print(config)
 }
 
 func nodeAuthentication(sys system, claims safetext.Claims) (string, error) {
@@ -54,7 +63,8 @@ func nodeAuthentication(sys system, claims safetext.Claims) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	sys.stderr.warn("whoever can enrol a machine in the resource group " + machine.ResourceGroup + " chooses a node's name, and gets that node's Secrets")
+	sys.stderr.warn("whoever can enrol a machine in the resource group " + machine.ResourceGroup +
+		" chooses a node's name, and gets that node's Secrets")
 	if cluster.CheckNodeName(machine.NodeName) != nil {
 		sys.stderr.warn("this machine cannot be a node: Kubernetes refuses its name in Azure, " + machine.NodeName)
 	} else {

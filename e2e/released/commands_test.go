@@ -56,7 +56,7 @@ var arcloginRows = []row{
 	{`echo '{"cloud": "AzureStackCloud", "useManagedIdentityExtension": true}' >azure.json; echo '{"containerRegistryDNSSuffix": ".acr.example"}' >cloud.json
 	  ask edge.acr.example | AZURE_ENVIRONMENT_FILEPATH=cloud.json arclogin acr azure.json`, system},
 	{`ask | ./acr-credential-provider -v 2 --logtostderr --log-flush-frequency 5s --vmodule a=1`, system},
-	{`ask | ./acr-credential-provider --ib-sni-name a 2>&1 || echo $?`, `--ib-sni-name is not supported.*\n2\n`},
+	{`ask | ./acr-credential-provider --ib-sni-name a 2>&1 || echo $?`, `--ib-sni-name needs --ib-apiserver-ip.*\n2\n`},
 
 	{`arclogin acr-config --kubelet-version 1.29 --os windows --out file; cat file`, `name: arclogin.exe`},
 	{`arclogin acr-config --kubelet-version 1.34 --per-pod --authority-host https://login.example`, `- https://login.example.*tokenAttributes`},

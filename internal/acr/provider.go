@@ -40,6 +40,8 @@ type Provider struct {
 	NodeToken func(ctx context.Context, client identity.Client, audience string) (identity.Token, error)
 	// Password, if set, is called for a login to hand to kubelet instead of the node's identity.
 	Password func() (providerv1.AuthConfig, error)
+	// Binding, if set, is where pods get their tokens, in place of Entra.
+	Binding Binding
 
 	// MirrorsAsNode gives a mirrored image the node's login, even if the pod has an identity.
 	MirrorsAsNode bool
@@ -52,28 +54,32 @@ type Provider struct {
 }
 
 // Answer returns the credentials for one image. For a host that is not ACR it fetches nothing.
-func (p Provider) Answer(ctx context.Context, request *providerv1.CredentialProviderRequest) (providerv1.CredentialProviderResponse, error) {
-	// kubelet takes an absent duration for its default, so one is always stated.
-	response := providerv1.CredentialProviderResponse{CacheKeyType: providerv1.RegistryPluginCacheKeyType, CacheDuration: &metav1.Duration{}}
+func (p Provider) Answer(
+	ctx context.Context, request *providerv1.CredentialProviderRequest,
+) (providerv1.CredentialProviderResponse, error) {
+	response := providerv1.CredentialProviderResponse{
+		CacheKeyType: providerv1.RegistryPluginCacheKeyType,
+		// kubelet takes an absent duration for its default, so one is always stated.
+		CacheDuration: &metav1.Duration{},
+	}
 	host := ImageHost(request.Image)
 	server := p.LoginServer(host)
 	if server == "" {
 		p.Network.Trace(safetext.Excerpt(host) + " is not an Azure Container Registry")
 		return response, p.NoSuffix
 	}
-	_, mirrored := p.Mirrors[strings.ToLower(host)]
 
 	var auth providerv1.AuthConfig
 	var err error
 	hosts := []string{server, host}
 	switch {
-	case request.ServiceAccountToken != "" && (!mirrored || !p.MirrorsAsNode):
+	case p.pullsAsPod(request, host):
 		// Not cached at all, so that no setting of kubelet's can hand it to another pod.
 		response.CacheKeyType = providerv1.ImagePluginCacheKeyType
 		auth, err = p.forPod(ctx, server, request)
 	case p.Password != nil:
-		if (Registries{Suffixes: p.Suffixes}).LoginServer(host) == "" {
-			hosts = hosts[:1] // a lasting secret is never offered to a mirrored host
+		if p.withoutMirrors().LoginServer(host) == "" {
+			hosts = []string{server} // a lasting secret is never offered to a mirrored host
 		}
 		response.CacheDuration.Duration = shortCache
 		auth, err = p.Password()
@@ -88,8 +94,8 @@ func (p Provider) Answer(ctx context.Context, request *providerv1.CredentialProv
 	response.Auth = map[string]providerv1.AuthConfig{}
 	for _, host := range hosts {
 		response.Auth[host] = auth
-		// kubelet tries every entry that matches, the pattern last, and never no entry:
-		// this keeps anonymous pulls working where the identity has no role.
+		// Once an entry matches, kubelet no longer tries without credentials. This empty one,
+		// which it tries last, keeps anonymous pulls working where the identity has no role.
 		if _, parent, ok := strings.Cut(host, "."); ok {
 			response.Auth["*."+parent] = providerv1.AuthConfig{}
 		}
@@ -97,30 +103,31 @@ func (p Provider) Answer(ctx context.Context, request *providerv1.CredentialProv
 	return response, nil
 }
 
-// ForNode returns the node's own login to a login server.
-func (p Provider) ForNode(ctx context.Context, server string) (providerv1.AuthConfig, error) {
-	return p.exchange(ctx, server, func() (identity.Token, error) { return p.NodeToken(ctx, p.Identity, p.Audience) })
+// pullsAsPod holds for every request under a binding, so that one without a token fails
+// instead of getting the node's login.
+func (p Provider) pullsAsPod(request *providerv1.CredentialProviderRequest, host string) bool {
+	_, isMirrored := p.Mirrors[strings.ToLower(host)]
+	if isMirrored && p.MirrorsAsNode {
+		return false
+	}
+	return p.Binding != Binding{} || request.ServiceAccountToken != ""
 }
 
-func (p Provider) exchange(ctx context.Context, server string, getToken func() (identity.Token, error)) (providerv1.AuthConfig, error) {
-	// Loading the trust store is most of a login's work, so it is done while the token is on its way.
-	// The handshake uses the same copy, and reports any error.
-	go func() { _, _ = x509.SystemCertPool() }()
-	start := time.Now()
-	token, err := getToken()
-	tokenTime := time.Since(start)
-	if err != nil {
-		return providerv1.AuthConfig{}, err
-	}
-	refreshToken, err := Registry{server, p.Network}.Exchange(ctx, token.Value)
-	if err != nil && ctx.Err() != nil && tokenTime > time.Since(start)/2 {
-		err = fmt.Errorf("the identity source %w: its token took %s, which left too little for the registry %s", wire.ErrSlow, tokenTime.Round(100*time.Millisecond), server)
-	}
-	return providerv1.AuthConfig{Username: refreshTokenUser, Password: refreshToken}, err
+// ForNode returns the node's own login to a login server.
+func (p Provider) ForNode(ctx context.Context, server string) (providerv1.AuthConfig, error) {
+	return p.login(ctx, server, func() (string, error) {
+		token, err := p.NodeToken(ctx, p.Identity, p.Audience)
+		return token.Value, err
+	})
 }
 
 // forPod signs in as the pod's own identity. It never uses the node's.
-func (p Provider) forPod(ctx context.Context, server string, request *providerv1.CredentialProviderRequest) (providerv1.AuthConfig, error) {
+func (p Provider) forPod(
+	ctx context.Context, server string, request *providerv1.CredentialProviderRequest,
+) (providerv1.AuthConfig, error) {
+	if p.Binding != (Binding{}) {
+		return p.login(ctx, server, func() (string, error) { return p.Binding.token(ctx, p.Network, request, p.Audience) })
+	}
 	if p.Authority == "" && p.NoAuthority != nil {
 		return providerv1.AuthConfig{}, p.NoAuthority
 	}
@@ -129,26 +136,55 @@ func (p Provider) forPod(ctx context.Context, server string, request *providerv1
 		TenantID:  strings.TrimSpace(request.ServiceAccountAnnotations[TenantIDAnnotation]),
 		Assertion: request.ServiceAccountToken,
 		Authority: cmp.Or(p.Authority, cloudOf(server).Authority),
-		// The authority is ours or the operator's, never the pod's, so it needs no vouching for.
+		// The authority is ours or the operator's, never the pod's, so Entra need not confirm it.
 		DisableInstanceDiscovery: true,
 	}
 	if app.ClientID == "" || app.TenantID == "" {
-		return providerv1.AuthConfig{}, badinput.Errorf("the request has a service account token, but not both annotations that name its identity").
-			WithFix("annotate the service account with " + ClientIDAnnotation + " and " + TenantIDAnnotation + ", and list both in the provider's tokenAttributes")
+		const cause = "the request has a service account token, but not both annotations that name its identity"
+		const fix = "annotate the service account with " + ClientIDAnnotation + " and " + TenantIDAnnotation +
+			", and list both in the provider's tokenAttributes"
+		return providerv1.AuthConfig{}, badinput.Errorf(cause).WithFix(fix)
 	}
-	return p.exchange(ctx, server, func() (identity.Token, error) { return p.Identity.ApplicationToken(ctx, app, p.Audience) })
+	return p.login(ctx, server, func() (string, error) {
+		token, err := p.Identity.ApplicationToken(ctx, app, p.Audience)
+		return token.Value, err
+	})
+}
+
+// login gets an Entra token, and exchanges it at the registry.
+func (p Provider) login(ctx context.Context, server string, getToken func() (string, error)) (providerv1.AuthConfig, error) {
+	// Loading the trust store is most of a login's work, so it is done while the token is on its way.
+	// The handshake uses the same copy, and reports any error.
+	go func() { _, _ = x509.SystemCertPool() }()
+	start := time.Now()
+	token, err := getToken()
+	if err != nil {
+		return providerv1.AuthConfig{}, err
+	}
+	tokenTime := time.Since(start)
+
+	refreshToken, err := Registry{LoginServer: server, Network: p.Network}.Exchange(ctx, token)
+	timedOut := err != nil && ctx.Err() != nil
+	if timedOut && tokenTime > time.Since(start)/2 {
+		err = fmt.Errorf("the identity source %w: its token took %s, which left too little for the registry %s",
+			wire.ErrSlow, tokenTime.Round(100*time.Millisecond), server)
+	}
+	return providerv1.AuthConfig{Username: refreshTokenUser, Password: refreshToken}, err
 }
 
 // cacheFor returns half the life of a fresh refresh token.
 func cacheFor(refreshToken string, now time.Time) time.Duration {
-	decoded, err := safetext.ParseClaims(refreshToken)
-	if err != nil || decoded.Expires.IsZero() {
+	claims, err := safetext.ParseClaims(refreshToken)
+	if err != nil || claims.Expires.IsZero() {
 		return shortCache
 	}
-	life := decoded.Expires.Sub(now)
-	// The issuer's own span holds even if this machine's clock is wrong.
-	if span := decoded.Expires.Sub(decoded.Issued); !decoded.Issued.IsZero() && (life <= 0 || life > span) {
-		life = span
+	life := claims.Expires.Sub(now)
+	if !claims.Issued.IsZero() {
+		wholeLife := claims.Expires.Sub(claims.Issued)
+		clockIsWrong := life <= 0 || life > wholeLife
+		if clockIsWrong {
+			life = wholeLife
+		}
 	}
 	return max(life/2, 0).Truncate(time.Second)
 }

@@ -16,20 +16,30 @@ const manifestTypes = "application/vnd.oci.image.index.v1+json, application/vnd.
 // the host that served it: "" if there is no image to try. reference is a tag, a digest or "".
 func (r Registry) CheckPull(ctx context.Context, refreshToken, repository, reference string) (layerHost string, err error) {
 	// Getting a scoped token proves nothing: one is issued, empty, to those without the right.
-	form := url.Values{"grant_type": {"refresh_token"}, "service": {r.LoginServer}, "refresh_token": {refreshToken}, "scope": {"repository:" + repository + ":pull"}}
+	form := url.Values{
+		"grant_type":    {"refresh_token"},
+		"service":       {r.LoginServer},
+		"refresh_token": {refreshToken},
+		"scope":         {"repository:" + repository + ":pull"},
+	}
 	scoped, err := r.token(ctx, "/oauth2/token", form, "access_token", refreshToken)
 	if err != nil {
 		return "", err
 	}
-	p := puller{r, "https://" + r.LoginServer + "/v2/" + repository, scoped}
-	digest, err := p.findLayer(ctx, reference)
-	if digest == "" {
+	p := puller{Registry: r, base: "https://" + r.LoginServer + "/v2/" + repository, scoped: scoped}
+	manifest, err := p.findManifest(ctx, reference)
+	if err != nil {
 		return "", err
 	}
-	return p.reachLayer(ctx, digest)
+	for _, layer := range manifest.Layers {
+		if len(layer.URLs) == 0 && layer.Digest != "" {
+			return p.reachLayer(ctx, layer.Digest)
+		}
+	}
+	return "", nil
 }
 
-// puller reads one repository, which is at the URL base.
+// puller reads the repository at the URL base, with a token that is scoped to it.
 type puller struct {
 	Registry
 	base, scoped string
@@ -48,42 +58,57 @@ type descriptor struct {
 }
 
 // list takes 404 for an empty listing: only those who may pull are told that something does not exist.
-func (p puller) list(ctx context.Context, path string) (found listing, err error) {
+func (p puller) list(ctx context.Context, path string) (listing, error) {
 	reply, err := p.send(ctx, request{
-		url: p.base + path, secret: p.scoped, accept: []int{http.StatusOK, http.StatusNotFound},
+		url:    p.base + path,
+		secret: p.scoped,
 		header: http.Header{"Authorization": {"Bearer " + p.scoped}, "Accept": {manifestTypes}},
+		accept: []int{http.StatusOK, http.StatusNotFound},
 	})
-	if err == nil && reply.Status == http.StatusOK && json.Unmarshal(reply.Body, &found) != nil {
+	if err != nil || reply.Status == http.StatusNotFound {
+		return listing{}, err
+	}
+	var found listing
+	if err := json.Unmarshal(reply.Body, &found); err != nil {
 		return listing{}, p.errorf(Untrusted, "sent something other than a manifest or a list of tags")
 	}
-	return found, err
+	return found, nil
 }
 
-func (p puller) findLayer(ctx context.Context, reference string) (digest string, err error) {
-	manifest := func(reference string) (listing, error) { return p.list(ctx, "/manifests/"+url.PathEscape(reference)) }
-	found, err := manifest(cmp.Or(reference, "latest"))
-	if err == nil && reference == "" && len(found.Layers)+len(found.Manifests) == 0 {
-		// Any tag will do. A role that may pull but not list them is no fault.
-		if all, _ := p.list(ctx, "/tags/list?n=1"); len(all.Tags) > 0 {
-			found, err = manifest(all.Tags[0])
+func (p puller) manifest(ctx context.Context, reference string) (listing, error) {
+	return p.list(ctx, "/manifests/"+url.PathEscape(reference))
+}
+
+// findManifest takes latest, or else any tag, if reference is "". Of an index it takes the first image.
+func (p puller) findManifest(ctx context.Context, reference string) (listing, error) {
+	found, err := p.manifest(ctx, cmp.Or(reference, "latest"))
+	if err != nil {
+		return listing{}, err
+	}
+	isEmpty := len(found.Layers) == 0 && len(found.Manifests) == 0
+	if reference == "" && isEmpty {
+		// A role may allow pulling but not listing tags, so a refusal here only means no image to try.
+		all, errTags := p.list(ctx, "/tags/list?n=1")
+		if errTags == nil && len(all.Tags) > 0 {
+			found, err = p.manifest(ctx, all.Tags[0])
 		}
 	}
-	if err == nil && len(found.Manifests) > 0 {
-		found, err = manifest(found.Manifests[0].Digest)
+	if len(found.Manifests) > 0 {
+		return p.manifest(ctx, found.Manifests[0].Digest)
 	}
-	if at := slices.IndexFunc(found.Layers, func(layer descriptor) bool { return len(layer.URLs) == 0 }); at >= 0 {
-		digest = found.Layers[at].Digest
-	}
-	return digest, err
+	return found, err
 }
 
 func (p puller) reachLayer(ctx context.Context, digest string) (host string, err error) {
 	const firstByte = "bytes=0-0"
 	served := []int{http.StatusOK, http.StatusPartialContent}
+	redirected := []int{http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect}
 	reply, err := p.send(ctx, request{
-		url: p.base + "/blobs/" + url.PathEscape(digest), secret: p.scoped, peek: true,
+		url:    p.base + "/blobs/" + url.PathEscape(digest),
+		secret: p.scoped,
 		header: http.Header{"Authorization": {"Bearer " + p.scoped}, "Range": {firstByte}},
-		accept: append(served, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect),
+		accept: slices.Concat(served, redirected),
+		peek:   true,
 	})
 	if err != nil || slices.Contains(served, reply.Status) {
 		return p.LoginServer, err
@@ -93,6 +118,12 @@ func (p puller) reachLayer(ctx context.Context, digest string) (host string, err
 		return "", p.errorf(Untrusted, "redirected a layer to something other than an HTTPS URL")
 	}
 	// The URL is signed, so no token goes with it.
-	_, err = p.send(ctx, request{url: target.String(), secret: target.RawQuery, peek: true, header: http.Header{"Range": {firstByte}}, accept: served})
+	_, err = p.send(ctx, request{
+		url:    target.String(),
+		secret: target.RawQuery,
+		header: http.Header{"Range": {firstByte}},
+		accept: served,
+		peek:   true,
+	})
 	return target.Host, err
 }

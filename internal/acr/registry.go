@@ -67,17 +67,26 @@ func (r Registry) Exchange(ctx context.Context, accessToken string) (string, err
 	return r.token(ctx, "/oauth2/exchange", form, "refresh_token", accessToken)
 }
 
+// token posts form, which holds secret, and returns the token in the reply's field.
 func (r Registry) token(ctx context.Context, path string, form url.Values, field, secret string) (string, error) {
 	reply, err := r.send(ctx, request{
-		method: http.MethodPost, url: "https://" + r.LoginServer + path, body: form.Encode(), secret: secret,
-		header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}, accept: []int{http.StatusOK},
+		method: http.MethodPost,
+		url:    "https://" + r.LoginServer + path,
+		body:   form.Encode(),
+		secret: secret,
+		header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}},
+		accept: []int{http.StatusOK},
 	})
 	if err != nil {
 		return "", err
 	}
 	var fields map[string]json.RawMessage
 	var token string
-	if json.Unmarshal(reply.Body, &fields) != nil || json.Unmarshal(fields[field], &token) != nil || !safetext.IsToken(token) {
+	err = json.Unmarshal(reply.Body, &fields)
+	if err == nil {
+		err = json.Unmarshal(fields[field], &token)
+	}
+	if err != nil || !safetext.IsToken(token) {
 		return "", r.errorf(Untrusted, "sent an empty %s, or none", strings.ReplaceAll(field, "_", " "))
 	}
 	return token, nil
@@ -85,47 +94,54 @@ func (r Registry) token(ctx context.Context, path string, form url.Values, field
 
 type request struct {
 	// method is GET by default.
-	method, url, body, secret string
-	header                    http.Header
-	accept                    []int
-	// peek is for a layer, which may be large, or somewhere else.
+	method, url, body string
+	header            http.Header
+	// secret is the part of the request that no message may repeat.
+	secret string
+	// accept lists the statuses that are no failure.
+	accept []int
+	// peek allows a redirect or a long body, as a layer may have.
 	peek bool
 }
 
 func (r Registry) send(ctx context.Context, want request) (*wire.Reply, error) {
+	waiting := func() { r.Notify("waiting for the registry " + r.LoginServer) }
+	return wire.Retry(ctx, waiting, func(ctx context.Context) (*wire.Reply, error) { return r.try(ctx, want) })
+}
+
+func (r Registry) try(ctx context.Context, want request) (*wire.Reply, error) {
+	req, err := http.NewRequestWithContext(ctx, want.method, want.url, strings.NewReader(want.body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header = want.header
 	send := wire.Send
 	if want.peek {
 		send = wire.Peek
 	}
-	return wire.Retry(ctx, func() { r.Notify("waiting for the registry " + r.LoginServer) }, func(ctx context.Context) (*wire.Reply, error) {
-		req, err := http.NewRequestWithContext(ctx, want.method, want.url, strings.NewReader(want.body))
-		if err != nil {
-			return nil, err
+	// Without the query, which for a layer is a signature.
+	step := req.Method + " https://" + req.URL.Host + req.URL.Path + ": "
+	reply, failure := send(r.Transport, req, want.secret)
+	if failure != nil {
+		r.Trace(step + failure.Error())
+		if failure.Retryable() {
+			return nil, &wire.Transient{Err: r.withRoute(req, r.errorf(Unreachable, "%w", failure))}
 		}
-		req.Header = want.header
-		// Without the query, which for a layer is a signature.
-		step := req.Method + " https://" + req.URL.Host + req.URL.Path + ": "
-		reply, failure := send(r.Transport, req, want.secret)
-		if failure != nil {
-			r.Trace(step + failure.Error())
-			if failure.Retryable() {
-				return nil, &wire.Transient{Err: r.blame(req, r.errorf(Unreachable, "%w", failure))}
-			}
-			return nil, r.blame(req, r.errorf(Untrusted, "%w", failure))
-		}
-		r.Trace(step + reply.StatusLine())
-		switch {
-		case slices.Contains(want.accept, reply.Status):
-			return reply, nil
-		case reply.Busy():
-			return nil, &wire.Transient{Err: r.blame(req, r.errorf(Unreachable, "is unavailable: %s", reply.Message())), After: reply.RetryAfter()}
-		}
-		return nil, r.blame(req, r.refusal(reply))
-	})
+		return nil, r.withRoute(req, r.errorf(Untrusted, "%w", failure))
+	}
+	r.Trace(step + reply.StatusLine())
+	switch {
+	case slices.Contains(want.accept, reply.Status):
+		return reply, nil
+	case reply.Busy():
+		busy := r.errorf(Unreachable, "is unavailable: %s", reply.Message())
+		return nil, &wire.Transient{Err: r.withRoute(req, busy), After: reply.RetryAfter()}
+	}
+	return nil, r.withRoute(req, r.refusal(reply))
 }
 
-// blame adds where the request went, and where it might have gone.
-func (r Registry) blame(req *http.Request, failure *Error) *Error {
+// withRoute adds the host that req went to, if not the login server, and a proxy that it did not use.
+func (r Registry) withRoute(req *http.Request, failure *Error) *Error {
 	if req.URL.Host != r.LoginServer {
 		failure.LayerHost = req.URL.Host
 	}
@@ -135,12 +151,13 @@ func (r Registry) blame(req *http.Request, failure *Error) *Error {
 
 func (r Registry) refusal(reply *wire.Reply) *Error {
 	words, reason := reply.Message(), Refused
+	namesFirewall := reply.Says(" ip ") || reply.Says("firewall")
 	switch {
 	case reply.Status < http.StatusBadRequest:
 		return r.errorf(Untrusted, "answered %s", reply.StatusLine())
 	case reply.IsHTML():
 		return r.errorf(WebPage, "is blocked: the answer was a web page, with %s", words)
-	case reply.Status == http.StatusForbidden && (reply.Says(" ip ") || reply.Says("firewall")):
+	case reply.Status == http.StatusForbidden && namesFirewall:
 		reason = Firewall
 	case reply.Says(" tenant"):
 		reason = OtherTenant

@@ -83,6 +83,9 @@ func For(err error, goos string) Advice {
 			a.Hint = "if a proxy inspects TLS or this is a private cloud, add its CA to this machine's trust store; a minimal image needs the ca-certificates package"
 		}
 	}
+	if failure, ok := errors.AsType[*acr.BindingError](err); ok {
+		a.Code, a.Hint = forBinding(failure)
+	}
 	if failure, ok := errors.AsType[*apiserver.Error](err); ok {
 		a.Code, a.Hint = forAPIServer(failure)
 	}

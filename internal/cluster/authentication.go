@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -20,9 +21,12 @@ jwt:
     audiences: [%q]
 `
 
+// The groups are an expression, because for a plain claim the API server would follow _claim_sources,
+// which Entra sends in place of more than 200 groups, and answer 401 when that fails.
 const asObjectID = `  claimMappings:
     username: {claim: oid, prefix: ""}
-    groups: {claim: groups, prefix: ""}
+    # A machine in more than 200 groups has none in its token. Bind its object ID instead.
+    groups: {expression: 'has(claims.groups) ? claims.groups : []'}
   userValidationRules:
   - expression: '!user.username.startsWith("system:") && !user.groups.exists(g, g.startsWith("system:"))'
     message: a token may not name one of Kubernetes' own users or groups
@@ -43,8 +47,11 @@ const asNode = `  # Whoever can enrol a machine in this resource group chooses a
 func Authentication(token safetext.Claims) (string, error) { return authentication(token, asObjectID) }
 
 func authentication(token safetext.Claims, mapping string) (string, error) {
-	if !strings.HasPrefix(token.Issuer, "https://") || !safetext.IsToken(token.Issuer) || !safetext.IsToken(token.Audience) {
-		return "", badinput.Errorf("the token does not have an https:// issuer and one audience, but %q and %q", token.Issuer, token.Audience).
+	hasIssuer := strings.HasPrefix(token.Issuer, "https://") && safetext.IsToken(token.Issuer)
+	hasOneAudience := safetext.IsToken(token.Audience) // several are joined with spaces
+	if !hasIssuer || !hasOneAudience {
+		const cause = "the token does not have an https:// issuer and one audience, but %q and %q"
+		return "", badinput.Errorf(cause, token.Issuer, token.Audience).
 			WithFix("Entra's tokens do: check which program is answering, with -v")
 	}
 	return fmt.Sprintf(trust, token.Issuer, token.Audience) + mapping, nil
@@ -59,35 +66,57 @@ type Machine struct {
 
 // NodeAuthentication returns an AuthenticationConfiguration under which each Arc machine
 // in the resource group of this token's machine is the node of its own name.
-func NodeAuthentication(token safetext.Claims) (config string, own Machine, err error) {
+func NodeAuthentication(token safetext.Claims) (string, Machine, error) {
 	if token.ResourceID == "" {
-		return "", own, badinput.Errorf("the token has no resource ID (xms_mirid), so it cannot name a node").
-			WithFix("Entra is reported to leave it out unless --server-id is a Microsoft service, such as https://management.azure.com; or drop --as-node and use 'arclogin rbac'")
+		return "", Machine{}, badinput.Errorf("the token has no resource ID (xms_mirid), so it cannot name a node").
+			WithFix("Entra is reported to leave it out unless --server-id is a Microsoft service, " +
+				"such as https://management.azure.com; or drop --as-node and use 'arclogin rbac'")
 	}
-	part := strings.Split(token.ResourceID, "/")
-	if len(part) != 9 || !strings.EqualFold(strings.Join([]string{part[0], part[1], part[3], part[5], part[6], part[7]}, "/"), "/subscriptions/resourcegroups/providers/Microsoft.HybridCompute/machines") {
-		return "", own, badinput.Errorf("--as-node is for an Arc machine's own identity, and this token is for %s", token.ResourceID).
+	own, idPrefix, isArc := parseMachineID(token.ResourceID)
+	if !isArc {
+		const cause = "--as-node is for an Arc machine's own identity, and this token is for %s"
+		return "", Machine{}, badinput.Errorf(cause, token.ResourceID).
 			WithFix("run it on an Arc machine in the nodes' resource group, with no user-assigned identity chosen")
 	}
-	own = Machine{ResourceGroup: part[4], NodeName: strings.ToLower(part[8])}
-	rule := `has(claims.xms_mirid) && claims.xms_mirid.split("/").size() == 9 && claims.xms_mirid` + startsWithFold(strings.Join(part[:8], "/")+"/")
-	config, err = authentication(token, fmt.Sprintf(asNode, strings.ReplaceAll(rule, "'", "''")))
+	rule := `has(claims.xms_mirid) && claims.xms_mirid.split("/").size() == 9 && claims.xms_mirid` + startsWithFold(idPrefix)
+	quotedForYAML := strings.ReplaceAll(rule, "'", "''")
+	config, err := authentication(token, fmt.Sprintf(asNode, quotedForYAML))
 	return config, own, err
+}
+
+// parseMachineID also returns the part of an Arc machine's resource ID that its whole resource group shares.
+func parseMachineID(id string) (machine Machine, idPrefix string, ok bool) {
+	parts := strings.Split(id, "/")
+	if len(parts) != 9 {
+		return Machine{}, "", false
+	}
+	subscription, group, name := parts[2], parts[4], parts[8]
+	idPrefix = "/subscriptions/" + subscription + "/resourcegroups/" + group + "/providers/Microsoft.HybridCompute/machines/"
+	return Machine{ResourceGroup: group, NodeName: strings.ToLower(name)}, idPrefix, strings.EqualFold(id, idPrefix+name)
 }
 
 // startsWithFold returns CEL calls that test for prefix in any letter case. A regular
 // expression's (?i) would also take lookalikes, such as the Kelvin sign for a k.
 func startsWithFold(prefix string) string {
-	calls := ".lowerAscii()"
-	prefix = strings.Map(func(r rune) rune {
-		lower, upper := unicode.ToLower(r), unicode.ToUpper(r)
-		if lower == upper || unicode.ToLower(upper) != lower || unicode.ToUpper(lower) != upper {
-			return r
+	calls := []string{".lowerAscii()"}
+	var folded strings.Builder
+	for _, r := range prefix {
+		if !hasTwoCases(r) {
+			folded.WriteRune(r)
+			continue
 		}
-		if call := fmt.Sprintf(`.replace("%c", "%c")`, upper, lower); r > unicode.MaxASCII && !strings.Contains(calls, call) {
-			calls += call
+		folded.WriteRune(unicode.ToLower(r))
+		// CEL can lower only ASCII, so each other letter gets a call of its own.
+		replace := fmt.Sprintf(`.replace("%c", "%c")`, unicode.ToUpper(r), unicode.ToLower(r))
+		if r > unicode.MaxASCII && !slices.Contains(calls, replace) {
+			calls = append(calls, replace)
 		}
-		return lower
-	}, prefix)
-	return calls + ".startsWith(" + strconv.Quote(prefix) + ")" // Go's escapes are also CEL's
+	}
+	return strings.Join(calls, "") + ".startsWith(" + strconv.Quote(folded.String()) + ")" // Go's escapes are also CEL's
+}
+
+// hasTwoCases reports whether r's upper and lower case differ, and map to each other.
+func hasTwoCases(r rune) bool {
+	lower, upper := unicode.ToLower(r), unicode.ToUpper(r)
+	return lower != upper && unicode.ToLower(upper) == lower && unicode.ToUpper(lower) == upper
 }

@@ -10,13 +10,15 @@ import (
 	"time"
 )
 
-// ServeCloud starts Entra, the registry and Resource Manager, over TLS and under any host name.
+// ServeCloud starts Entra, the registry and Resource Manager, over TLS and under any host name,
+// and the token proxy of identity bindings under BindingName.
 func (e *Emulator) ServeCloud(address string, ca *Authority) (*Server, error) {
 	registry := e.logged(Registry, e.registryRoutes().ServeHTTP)
 	mux := http.NewServeMux()
 	mux.Handle("/oauth2/", registry)
 	mux.Handle("/v2/", registry)
 	mux.Handle("/subscriptions/", e.logged(ResourceManager, e.resourceManager(ca)))
+	mux.Handle("POST "+BindingName+"/{$}", e.logged(Binding, e.bindingToken))
 	mux.Handle("/", e.logged(Entra, e.entraRoutes(ca).ServeHTTP))
 
 	return serve(address, &http.Server{Handler: mux, TLSConfig: &tls.Config{

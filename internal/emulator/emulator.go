@@ -29,6 +29,7 @@ const (
 	Entra           Service = "entra"
 	Proxy           Service = "proxy"
 	ResourceManager Service = "arm"
+	Binding         Service = "binding"
 )
 
 // Options shape an Emulator. The zero value, with a KeyDir, is a healthy current agent.
@@ -57,7 +58,7 @@ type Options struct {
 	// MayPull says which repositories that role covers. By default every identity may pull everything.
 	// The object ID of an anonymous client is "".
 	MayPull func(objectID, repository string) bool
-	// FederatedKey verifies assertions for FederatedSubject. The default is the emulator's own.
+	// FederatedKey verifies service account tokens. The default is the emulator's own.
 	FederatedKey *rsa.PublicKey
 
 	// AzureCloud is where the tenant is: AzureCloud (the default), AzureUSGovernment or AzureChinaCloud.

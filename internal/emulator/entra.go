@@ -109,7 +109,8 @@ func certifiedKey(token *jwt.Token, ca *Authority) (*rsa.PublicKey, error) {
 	return key, certificate.CheckSignatureFrom(ca.Certificate)
 }
 
-// ApplicationFiles returns, by file name, the proofs with which the Application can sign in.
+// ApplicationFiles returns, by file name, the proofs with which the Application can sign in,
+// and the service accounts' tokens for identity bindings.
 func (e *Emulator) ApplicationFiles(ca *Authority) (map[string][]byte, error) {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	if err != nil {
@@ -122,9 +123,10 @@ func (e *Emulator) ApplicationFiles(ca *Authority) (map[string][]byte, error) {
 	keyPEM, errPEM := KeyPEM(key)
 	modern, errModern := pkcs12.Modern.Encode(key, certificate.Leaf, nil, ClientSecret)
 	legacy, errLegacy := pkcs12.LegacyDES.Encode(key, certificate.Leaf, nil, ClientSecret)
-	federated := e.sign(tokenClaims{RegisteredClaims: jwt.RegisteredClaims{Subject: FederatedSubject}}, federatedAudience, time.Hour)
 	return map[string][]byte{
 		"client.pem": append(CertificatePEM(certificate.Leaf), keyPEM...), "client.pfx": modern, "legacy.pfx": legacy,
-		"federated-token": []byte(federated.token),
+		"federated-token":       e.serviceAccountToken(FederatedSubject, federatedAudience),
+		"binding-token":         e.serviceAccountToken(FederatedSubject, bindingAudience),
+		"default-binding-token": e.serviceAccountToken("system:serviceaccount:default:default", bindingAudience),
 	}, errors.Join(errPEM, errModern, errLegacy)
 }

@@ -65,6 +65,10 @@ const (
 	EntraUnavailable     Fault = "entra-unavailable"
 	EntraSlow            Fault = "entra-slow"
 
+	BindingUnavailable Fault = "binding-unavailable"
+	BindingRedirect    Fault = "binding-redirect"
+	BindingEmptyToken  Fault = "binding-empty-token"
+
 	ARMUnavailable      Fault = "arm-unavailable"
 	ARMSlow             Fault = "arm-slow"
 	ARMThrottled        Fault = "arm-throttled"
@@ -133,6 +137,10 @@ var descriptions = map[Fault]string{
 	ACRFutureCertificate: "the certificate is not yet valid, as if this machine's clock were behind",
 	EntraUnavailable:     "Entra answers 503",
 	EntraSlow:            "Entra takes --slowness to answer the sign-in",
+
+	BindingUnavailable: "the identity binding's token proxy answers 503",
+	BindingRedirect:    "the token proxy redirects to another host",
+	BindingEmptyToken:  "the token proxy's token is empty",
 
 	ARMUnavailable:      "Resource Manager answers 503",
 	ARMSlow:             "Resource Manager takes --slowness to describe the cluster",

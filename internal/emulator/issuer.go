@@ -25,6 +25,9 @@ type tokenClaims struct {
 	ResourceID string   `json:"xms_mirid,omitempty"`
 	Groups     []string `json:"groups,omitempty"`
 	Roles      []string `json:"roles,omitempty"`
+	// ClaimNames and ClaimSources stand in for more groups than a token may hold.
+	ClaimNames   map[string]string `json:"_claim_names,omitempty"`
+	ClaimSources map[string]object `json:"_claim_sources,omitempty"`
 	// GrantType and Pull are a registry's.
 	GrantType string   `json:"grant_type,omitempty"`
 	Pull      []string `json:"pull,omitempty"`
@@ -60,14 +63,29 @@ func (e *Emulator) accessToken(who Identity, audience string) issued {
 	defer e.mu.Unlock()
 	token := e.tokens[grant{who.ObjectID, audience}]
 	if token.expires.Sub(e.issuerNow()) < e.options.TokenLife/2 {
-		token = e.sign(tokenClaims{
-			RegisteredClaims: jwt.RegisteredClaims{Issuer: IssuerURL, Subject: who.ObjectID},
-			ObjectID:         who.ObjectID, ClientID: who.ClientID, Tenant: TenantID,
-			ResourceID: who.ResourceID, Groups: who.Groups, Roles: who.Roles,
-		}, audience, e.options.TokenLife)
+		token = e.sign(e.claimsOf(who), audience, e.options.TokenLife)
 		e.tokens[grant{who.ObjectID, audience}] = token
 	}
 	return token
+}
+
+// maxGroups is how many groups Entra puts in a token.
+const maxGroups = 200
+
+func (e *Emulator) claimsOf(who Identity) tokenClaims {
+	claims := tokenClaims{
+		RegisteredClaims: jwt.RegisteredClaims{Issuer: IssuerURL, Subject: who.ObjectID},
+		ObjectID:         who.ObjectID, ClientID: who.ClientID, Tenant: TenantID,
+		ResourceID: who.ResourceID, Groups: who.Groups, Roles: who.Roles,
+	}
+	if len(who.Groups) > maxGroups {
+		claims.Groups = nil
+		claims.ClaimNames = map[string]string{"groups": "src1"}
+		claims.ClaimSources = map[string]object{
+			"src1": {"endpoint": "https://graph.windows.net/" + TenantID + "/users/" + who.ObjectID + "/getMemberObjects"},
+		}
+	}
+	return claims
 }
 
 // managedReply is the body that the agent and the VM service send. Every value is a string.

@@ -17,6 +17,8 @@ func Command(path string, args []string) (name string, rest []string) {
 		return "acr", append([]string{"--" + mirrorsAsNodeFlag}, args...)
 	case program.Name(path) == "docker-credential-arclogin":
 		return "docker-credential", args
+	case startsWithAzureJSON(args):
+		return "acr", append([]string{"--" + mirrorsAsNodeFlag}, args...)
 	case len(args) >= 2 && args[0] == "token" && args[1] == "kubelogin": // AKS Flex Node's helper
 		return "get-token", args[2:]
 	case len(args) > 0 && !strings.HasPrefix(args[0], "-"):

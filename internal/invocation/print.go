@@ -52,7 +52,7 @@ func (t *Token) Args() (args []string, env Env) {
 
 // Args returns the arguments that give p.
 func (p *Pull) Args() []string {
-	args := append([]string{"acr"}, p.Options().args()...)
+	args := append([]string{"acr"}, p.allOptions().args()...)
 	if p.AzureJSON != "" {
 		args = append(args, p.AzureJSON)
 	}

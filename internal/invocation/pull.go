@@ -5,6 +5,8 @@ import (
 	"context"
 	"strings"
 
+	providerv1 "k8s.io/kubelet/pkg/apis/credentialprovider/v1"
+
 	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
@@ -16,8 +18,8 @@ type Pull struct {
 	Suffixes, Audience, Authority, Mirrors Setting[string]
 	// AzureJSON is the path of acr-credential-provider's config, or "".
 	AzureJSON string
-	// binding is an --ib-* flag that was given.
-	binding       string
+
+	binding       bindingFlags
 	mirrorsAsNode Setting[bool]
 }
 
@@ -31,35 +33,56 @@ func NewPull() *Pull {
 // RegistryOptions returns the flags that say which registries are Azure's.
 func (p *Pull) RegistryOptions() Options {
 	return Options{
-		textOption(option{name: "registry-suffix", kind: list, usage: "a private cloud's registry `domain`; may be repeated"}, &p.Suffixes),
-		textOption(option{name: "registry-audience", fallback: acr.DefaultAudience, usage: "audience `URL` of the token that a registry is sent"}, &p.Audience),
+		textOption(option{
+			name:  "registry-suffix",
+			kind:  list,
+			usage: "a private cloud's registry `domain`; may be repeated",
+		}, &p.Suffixes),
+		textOption(option{
+			name:     "registry-audience",
+			fallback: acr.DefaultAudience,
+			usage:    "audience `URL` of the token that a registry is sent",
+		}, &p.Audience),
 	}
 }
 
 // ProviderOptions adds those that only matter when kubelet is asking.
 func (p *Pull) ProviderOptions() Options {
 	return append(p.RegistryOptions(),
-		textOption(option{name: "authority-host", variables: []string{"AZURE_AUTHORITY_HOST"}, scheme: "https", usage: "a private cloud's sign-in `URL`, for per-pod pulls"}, &p.Authority),
-		textOption(option{name: "registry-mirror", shorthand: "r", kind: list, usage: "answer for images on SRC with the credentials of the registry DST: `SRC:DST,...`"}, &p.Mirrors))
+		textOption(option{
+			name:      "authority-host",
+			variables: []string{"AZURE_AUTHORITY_HOST"},
+			scheme:    "https",
+			usage:     "a private cloud's sign-in `URL`, for per-pod pulls",
+		}, &p.Authority),
+		textOption(option{
+			name:      "registry-mirror",
+			shorthand: "r",
+			kind:      list,
+			usage:     "answer for images on SRC with the credentials of the registry DST: `SRC:DST,...`",
+		}, &p.Mirrors))
 }
 
 // Options returns the identity flags and the provider's.
 func (p *Pull) Options() Options { return append(p.Identity.Options(), p.ProviderOptions()...) }
 
+// allOptions returns every flag that an entry in kubelet's config keeps.
+func (p *Pull) allOptions() Options { return append(p.Options(), p.foreignOptions()...) }
+
 // AddFlags declares the flags of acr.
 func (p *Pull) AddFlags(set *FlagSet) {
-	p.Options().AddTo(set)
-	p.addProviderFlags(set)
+	p.allOptions().AddTo(set)
+	klogOptions().AddTo(set)
 }
 
 // ParsePull reads a provider's entry in kubelet's config, whose name is the program's.
 func ParsePull(program string, args []string, getenv func(string) string) (*Pull, error) {
-	p, set := NewPull(), NewFlagSet("acr")
-	p.AddFlags(set)
 	name, args := Command(program, args)
 	if name != "acr" {
 		return nil, badinput.Errorf("its args do not start with the word acr")
 	}
+	p, set := NewPull(), NewFlagSet("acr")
+	p.AddFlags(set)
 	if err := set.Parse(args, 1); err != nil {
 		return nil, err
 	}
@@ -70,11 +93,14 @@ func ParsePull(program string, args []string, getenv func(string) string) (*Pull
 
 // Resolve completes a Pull whose flags have been parsed, and returns any warnings.
 func (p *Pull) Resolve(getenv func(string) string) (warnings []string, err error) {
-	if p.binding != "" {
-		return nil, badinput.Errorf("--%s is not supported: arclogin does not use AKS identity bindings", safetext.FirstWord(p.binding)).WithFix("remove the --ib-* flags, or keep acr-credential-provider")
+	if p.UsesIdentityBinding() {
+		if err := p.binding.binding().Check(); err != nil {
+			return nil, err
+		}
 	}
 	if !safetext.IsToken(p.Audience.Value) {
-		return nil, badinput.Errorf("--registry-audience is empty or has spaces in it").WithFix("leave it out for " + acr.DefaultAudience)
+		return nil, badinput.Errorf("--registry-audience is empty or has spaces in it").
+			WithFix("leave it out for " + acr.DefaultAudience)
 	}
 	warnings, err = p.Options().ApplyVariables(getenv)
 	return warnings, cmp.Or(err, p.Check())
@@ -86,26 +112,70 @@ func (p *Pull) Registries(suffixes ...string) (acr.Registries, error) {
 	return acr.NewRegistries(append(items(p.Suffixes.Value), suffixes...), items(p.Mirrors.Value))
 }
 
-// Provider returns what answers kubelet. It reads any azure.json.
-func (p *Pull) Provider(ctx context.Context, getenv func(string) string) (provider acr.Provider, err error) {
-	var suffixes []string
-	if p.AzureJSON != "" {
-		if suffixes, err = p.applyAzureJSON(ctx, getenv, &provider); err != nil {
-			return provider, err
-		}
+// Provider returns what answers kubelet. It reads any azure.json, whose identity becomes p's unless a flag named one.
+func (p *Pull) Provider(ctx context.Context, getenv func(string) string) (acr.Provider, error) {
+	config, err := p.applyAzureJSON(ctx)
+	if err != nil {
+		return acr.Provider{}, err
 	}
-	provider.Audience, provider.Authority, provider.NodeToken = p.Audience.Value, p.Authority.Value, p.GetFor
-	provider.MirrorsAsNode = p.mirrorsAsNode.Value
-	provider.Registries, err = p.Registries(suffixes...)
-	return provider, err
+	authority, suffixes, errCloud := config.endpoints(ctx, getenv)
+	registries, err := p.Registries(suffixes...)
+	if err != nil {
+		return acr.Provider{}, err
+	}
+	provider := acr.Provider{
+		Registries:    registries,
+		Audience:      p.Audience.Value,
+		Authority:     cmp.Or(p.Authority.Value, authority),
+		NoAuthority:   errCloud,
+		NodeToken:     p.GetFor,
+		Binding:       p.binding.binding(),
+		MirrorsAsNode: p.mirrorsAsNode.Value,
+	}
+	if config.isCustomCloud() && p.Suffixes.Value == "" {
+		provider.NoSuffix = errCloud
+	}
+	if !config.managedIdentity {
+		provider.Password = func() (providerv1.AuthConfig, error) { return config.servicePrincipal(p.AzureJSON) }
+	}
+	return provider, nil
+}
+
+// applyAzureJSON reads the file, and offers p its identity. Without a file, the managed identity is on.
+func (p *Pull) applyAzureJSON(ctx context.Context) (azureConfig, error) {
+	if p.AzureJSON == "" {
+		return azureConfig{managedIdentity: true}, nil
+	}
+	data, err := readRegular(ctx, p.AzureJSON)
+	if err != nil {
+		return azureConfig{}, err
+	}
+	config, err := parseAzureConfig(p.AzureJSON, data)
+	if err != nil {
+		return azureConfig{}, err
+	}
+	name := safetext.Line(p.AzureJSON)
+	if config.managedIdentity {
+		from := Origin{Layer: File, Name: "userAssignedIdentityID in " + name}
+		_, err = p.Options().named(config.identityFlag()).offer(config.userAssigned, from)
+		return config, err
+	}
+	if p.Selector.Origin.Layer == Flag {
+		return azureConfig{}, badinput.Errorf("%s turns the managed identity off, and a flag names one", name).
+			WithFix("set useManagedIdentityExtension to true, or leave the file out")
+	}
+	return config, nil
 }
 
 // Inherit takes from old whatever p's flags leave open.
 func (p *Pull) Inherit(old *Pull) {
-	ours := p.Options()
-	for i, o := range old.Options() {
-		if o.origin.Layer != Default && (o.text() != "" || o.origin.Name == "--"+o.name) {
-			_, _ = ours[i].offer(o.text(), Origin{File, o.origin.Name}) // old has been parsed, so it is valid
+	ours := p.allOptions()
+	for _, o := range old.allOptions() {
+		// The three identity flags share an origin, so an empty one counts only if it was the one given.
+		wasSet := o.origin.Layer != Default && (o.text() != "" || o.origin.Name == o.flag())
+		if wasSet {
+			from := Origin{Layer: File, Name: o.origin.Name}
+			_, _ = ours.named(o.name).offer(o.text(), from) // old has been parsed, so it is valid
 		}
 	}
 	p.AzureJSON = old.AzureJSON

@@ -7,6 +7,9 @@ const stateDir = "/var/opt/azcmagent"
 // KeyDir is where the real agent keeps challenge keys.
 const KeyDir = stateDir + "/tokens"
 
+// ClusterCAFile is where an AKS node has its cluster's CA.
+const ClusterCAFile = "/etc/kubernetes/certs/ca.crt"
+
 // Kind says how much of the agent a command can see.
 type Kind string
 

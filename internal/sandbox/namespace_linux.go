@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -72,7 +73,23 @@ func (h Host) Enter() error {
 	if _, err := create(files); err != nil {
 		return err
 	}
+	entered = true
 	return configure("lo", unix.SIOCSIFFLAGS, func(r *unix.Ifreq) error { r.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK); return nil })
+}
+
+// entered is set once this process has private mounts, so that nothing is mounted over the real host.
+var entered bool
+
+// MakeClusterCADir gives an entered host an empty, private directory for ClusterCAFile.
+func MakeClusterCADir() error {
+	if !entered {
+		return errors.New("refusing to mount outside a private namespace")
+	}
+	dir := filepath.Dir(ClusterCAFile)
+	if err := hide(filepath.Dir(dir), map[string]bool{}); err != nil {
+		return err
+	}
+	return os.MkdirAll(dir, 0o755)
 }
 
 // AddAddress puts another address on the loopback device of an entered host.

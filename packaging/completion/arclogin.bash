@@ -26,7 +26,7 @@ _arclogin() {
 		setup) words='--server --certificate-authority --from --join --node-name --cluster-dns --no-acr --undo --dry-run --restart --output --per-pod --https-proxy --no-proxy --kubelet-version --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --authority-host --registry-mirror --help' ;;
 		get-token) words='--output --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
 		kubeconfig) words='--server --certificate-authority --from --context --node-name --command --out --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
-		acr) words='--source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --authority-host --registry-mirror --help' ;;
+		acr) words='--source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --authority-host --registry-mirror --ib-sni-name --ib-apiserver-ip --ib-default-client-id --help' ;;
 		acr-config) words='--per-pod --https-proxy --no-proxy --os --kubelet-version --out --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --authority-host --registry-mirror --help' ;;
 		docker-credential) words='--source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --help' ;;
 		rbac) words='--join --node-name --user --group --per-pod --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
