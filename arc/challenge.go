@@ -20,7 +20,7 @@ var ErrBadChallenge = errors.New("sent a challenge that cannot be trusted")
 // Any local user can take the agent's port while it is down, and the file named here
 // is sent to whoever answered, so only a key in the key directory will do.
 //
-// The error is ErrBadChallenge, or else the *fs.PathError from reading a proper key.
+// The error is ErrBadChallenge, or else the *fs.PathError from reading a key that is in the right place.
 func (h Host) VetChallenge(header string) (string, error) {
 	path, err := h.keyPath(header)
 	if err != nil {
@@ -58,10 +58,14 @@ func (h Host) keyPath(header string) (string, error) {
 	}
 	name := filepath.Base(named)
 	path := filepath.Join(h.KeyDir, name)
-	// IsLocal rules out Windows device names such as NUL.key.
-	proper := len(name) <= 255 && strings.HasSuffix(name, ".key") && safetext.ContainsOnly(name, "-_.") && filepath.IsLocal(name)
-	if h.KeyDir == "" || !proper || !samePath(named, path) {
+	if h.KeyDir == "" || !isKeyName(name) || !samePath(named, path) {
 		return "", fmt.Errorf("%w: %q is not a .key file in %s", ErrBadChallenge, safetext.Excerpt(named), h.KeyDir)
 	}
 	return path, nil
+}
+
+func isKeyName(name string) bool {
+	isPlain := len(name) <= 255 && safetext.ContainsOnly(name, "-_.")
+	// IsLocal rules out Windows device names such as NUL.key.
+	return isPlain && strings.HasSuffix(name, ".key") && filepath.IsLocal(name)
 }

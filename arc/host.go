@@ -7,12 +7,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/arclogin/arclogin/internal/processenv"
 	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/settings"
 )
 
-// Host says where one machine keeps the agent's traces.
+// Host says where one machine keeps the agent's files.
 // The paths are empty on a system for which there is no agent.
 type Host struct {
 	// Binary is the agent's program.
@@ -37,15 +36,19 @@ func NewLinuxHost(root string, getenv func(string) string) Host {
 	places := []place{environment("the environment", getenv), settingsFile(at("etc/default/himds"), parseShell)}
 	// In systemd's order of precedence. /lib is a directory of its own where /usr is not merged.
 	for _, dir := range []string{"etc", "run", "usr/local/lib", "usr/lib", "lib"} {
-		places = append(places, settingsFile(at(dir+"/systemd/system.conf.d/azcmagent.conf"), parseSystemd))
+		dropIn := at(dir + "/systemd/system.conf.d/azcmagent.conf")
+		places = append(places, settingsFile(dropIn, settings.SystemdDefaults))
 	}
 	return Host{
 		Binary: at("opt/azcmagent/bin/himds"),
 		Config: at("var/opt/azcmagent/agentconfig.json"),
 		KeyDir: at("var/opt/azcmagent/tokens"),
-		places: append(places, settingsFile(at("opt/azcmagent/datafiles/azcmagent.conf"), parseSystemd)),
+		places: append(places, settingsFile(at("opt/azcmagent/datafiles/azcmagent.conf"), settings.SystemdDefaults)),
 		assetTag: func() string {
-			tag, _ := safefile.ReadRegular(at("sys/class/dmi/id/chassis_asset_tag"), safefile.MaxSize)
+			tag, err := safefile.ReadRegular(at("sys/class/dmi/id/chassis_asset_tag"), safefile.MaxSize)
+			if err != nil {
+				return "" // many machines have no DMI, and only a tag that was read proves Azure
+			}
 			return string(tag)
 		},
 	}
@@ -62,9 +65,12 @@ func (h Host) AssetTag() string {
 // NeverEnrolled reports whether the agent's config shows that "azcmagent connect" has not run.
 // The format is undocumented, so a file that is absent, unreadable or unfamiliar shows nothing.
 func (h Host) NeverEnrolled() bool {
-	text, _ := safefile.ReadText(h.Config)
+	text, err := safefile.ReadText(h.Config)
+	if err != nil {
+		return false
+	}
 	var config map[string]json.RawMessage
-	if json.Unmarshal([]byte(text), &config) != nil || config == nil {
+	if err := json.Unmarshal([]byte(text), &config); err != nil || config == nil {
 		return false
 	}
 	familiar := len(config) == 0
@@ -78,46 +84,4 @@ func (h Host) NeverEnrolled() bool {
 		}
 	}
 	return familiar
-}
-
-// place is somewhere that variables are published.
-type place struct {
-	name string
-	read func() (settings.Variables, error)
-}
-
-func environment(name string, getenv func(string) string) place {
-	getenv = processenv.WithoutOverrides(getenv)
-	return place{name, func() (settings.Variables, error) {
-		found := settings.Variables{}
-		for _, key := range []string{identityEndpoint, imdsEndpoint, apiVersion, identityHeader, msiEndpoint} {
-			found[key] = settings.Variable{Value: strings.TrimSpace(getenv(key))}
-		}
-		return found, nil
-	}}
-}
-
-func settingsFile(path string, parse func(text string) settings.Variables) place {
-	return place{path, func() (settings.Variables, error) {
-		text, err := safefile.ReadText(path)
-		if err != nil {
-			return nil, err
-		}
-		return parse(text), nil
-	}}
-}
-
-func parseShell(text string) settings.Variables {
-	return settings.ShellVariables(text, identityEndpoint, imdsEndpoint, apiVersion)
-}
-
-// parseSystemd reads a system.conf drop-in.
-func parseSystemd(text string) settings.Variables {
-	found := settings.Variables{}
-	settings.SystemdSettings(text, func(key, value string, line int) {
-		if key == "DefaultEnvironment" {
-			found.AddSystemd(value, line)
-		}
-	})
-	return found
 }

@@ -17,7 +17,7 @@ func localHost(getenv func(string) string) Host {
 	folder := func(variable string, id *windows.KNOWNFOLDERID) string {
 		dir := processenv.WithoutOverrides(getenv)(variable)
 		if !filepath.IsAbs(dir) {
-			dir, _ = windows.KnownFolderPath(id, 0)
+			dir, _ = windows.KnownFolderPath(id, 0) // empty on failure
 		}
 		if dir == "" {
 			dir = `C:\` + variable // never a relative path: it would trust the working directory
@@ -43,12 +43,16 @@ func samePath(a, b string) bool {
 }
 
 func machineVariable(name string) string {
-	key, err := registry.OpenKey(registry.LOCAL_MACHINE, `SYSTEM\CurrentControlSet\Control\Session Manager\Environment`, registry.QUERY_VALUE)
+	const path = `SYSTEM\CurrentControlSet\Control\Session Manager\Environment`
+	key, err := registry.OpenKey(registry.LOCAL_MACHINE, path, registry.QUERY_VALUE)
 	if err != nil {
 		return ""
 	}
 	defer key.Close()
-	value, kind, _ := key.GetStringValue(name)
+	value, kind, err := key.GetStringValue(name)
+	if err != nil {
+		return ""
+	}
 	if kind == registry.EXPAND_SZ {
 		if expanded, err := registry.ExpandString(value); err == nil {
 			return expanded

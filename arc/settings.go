@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"net/netip"
-	"net/url"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -24,11 +21,6 @@ const (
 	identityHeader   = "IDENTITY_HEADER"
 	msiEndpoint      = "MSI_ENDPOINT"
 )
-
-const tokenPath = "/metadata/identity/oauth2/token"
-
-// DefaultEndpoint is the token URL of an agent as it is installed.
-const DefaultEndpoint = "http://localhost:40342" + tokenPath
 
 // Settings is what a host's Arc variables say.
 type Settings struct {
@@ -58,7 +50,7 @@ func (h Host) Settings() (Settings, error) {
 		case err != nil:
 			s.Ignored = append(s.Ignored, err.Error())
 		default:
-			if err := s.take(place.name, found); err != nil {
+			if err := s.add(place.name, found); err != nil {
 				return s, err
 			}
 		}
@@ -66,82 +58,98 @@ func (h Host) Settings() (Settings, error) {
 	return s, nil
 }
 
-// take adds what one place holds to s.
-func (s *Settings) take(place string, found settings.Variables) error {
+// add adds what one place holds to s.
+func (s *Settings) add(place string, found settings.Variables) error {
 	// An empty value counts as none.
 	maps.DeleteFunc(found, func(_ string, v settings.Variable) bool { return v.Value == "" && v.Err == nil })
-	describe := func(name string) string {
-		if line := found[name].Line; line > 0 {
-			return fmt.Sprintf("%s in %s:%d", name, place, line)
-		}
-		return name + " in " + place
+	in := placeVariables{place: place, variables: found}
+	if in.has(msiEndpoint) {
+		s.Ignored = append(s.Ignored, in.describe(msiEndpoint)+" belongs to another kind of host")
 	}
-	if _, ok := found[msiEndpoint]; ok {
-		s.Ignored = append(s.Ignored, describe(msiEndpoint)+" belongs to another kind of host")
-	}
-	if _, ok := found[identityEndpoint]; ok && found[identityHeader].Value != "" {
-		s.Ignored = append(s.Ignored, describe(identityEndpoint)+" comes with "+identityHeader+", so it belongs to another kind of host")
+	if in.has(identityEndpoint) && found[identityHeader].Value != "" {
+		const reason = " comes with " + identityHeader + ", so it belongs to another kind of host"
+		s.Ignored = append(s.Ignored, in.describe(identityEndpoint)+reason)
 		delete(found, identityEndpoint)
 	}
 
 	var held []string
-	decided := s.Endpoint != ""
-	for _, name := range []string{identityEndpoint, imdsEndpoint} {
-		v, ok := found[name]
-		if !ok {
-			continue
-		}
-		held = []string{"has the endpoint"}
-		endpoint, err := ParseEndpoint(v.Value)
-		switch err := cmp.Or(v.Err, err); {
-		case err != nil && !decided:
-			return badinput.Errorf("%s %w", describe(name), err).WithFix("remove it, or set it as the agent does: " + identityEndpoint + "=" + DefaultEndpoint)
-		case s.Endpoint == "":
-			s.Endpoint, s.Origin = endpoint.String(), describe(name)
-		case err != nil || endpoint.String() != s.Endpoint:
-			s.Ignored = append(s.Ignored, describe(name)+" is overridden by "+s.Origin)
+	if in.has(identityEndpoint) || in.has(imdsEndpoint) {
+		held = append(held, "has the endpoint")
+		if err := s.addEndpoints(in); err != nil {
+			return err
 		}
 	}
-
-	if v, ok := found[apiVersion]; ok {
+	if in.has(apiVersion) {
 		held = append(held, "has the API version")
-		switch _, errDate := time.Parse(time.DateOnly, strings.TrimSuffix(v.Value, "-preview")); {
-		case s.APIVersion == "" && cmp.Or(v.Err, errDate) != nil:
-			return badinput.Errorf("%s %w", describe(apiVersion), cmp.Or(v.Err, errors.New("is not an API version"))).WithFix("remove it, or set it to a version such as 2020-06-01")
-		case s.APIVersion == "":
-			s.APIVersion = v.Value
-		case v.Value != s.APIVersion:
-			s.Ignored = append(s.Ignored, describe(apiVersion)+" is overridden by an earlier one")
+		if err := s.addAPIVersion(in); err != nil {
+			return err
 		}
 	}
-
-	if len(held) == 0 {
-		held = []string{"no Arc variables"}
-	}
-	s.Looked = append(s.Looked, place+": "+strings.Join(held, ", "))
+	s.Looked = append(s.Looked, place+": "+cmp.Or(strings.Join(held, ", "), "no Arc variables"))
 	return nil
 }
 
-// ParseEndpoint checks that value is an HTTP URL on loopback, and returns it with the
-// token path if it had no path. Its errors complete a sentence and never repeat the value.
-func ParseEndpoint(value string) (*url.URL, error) {
-	endpoint, err := url.Parse(value)
-	if err != nil || endpoint.Scheme != "http" || endpoint.Hostname() == "" {
-		return nil, errors.New("is not an http:// URL")
+func (s *Settings) addEndpoints(in placeVariables) error {
+	setByEarlierPlace := s.Endpoint != ""
+	for _, name := range []string{identityEndpoint, imdsEndpoint} {
+		v, ok := in.variables[name]
+		if !ok {
+			continue
+		}
+		endpoint, err := ParseEndpoint(v.Value)
+		err = cmp.Or(v.Err, err)
+		switch {
+		case err != nil && !setByEarlierPlace:
+			return badinput.Errorf("%s %w", in.describe(name), err).
+				WithFix("remove it, or set it as the agent does: " + identityEndpoint + "=" + DefaultEndpoint)
+		case s.Endpoint == "":
+			s.Endpoint = endpoint.String()
+			s.Origin = in.describe(name)
+		case err != nil || endpoint.String() != s.Endpoint:
+			s.Ignored = append(s.Ignored, in.describe(name)+" is overridden by "+s.Origin)
+		}
 	}
-	if endpoint.User != nil || strings.ContainsAny(value, "?# \t") {
-		return nil, errors.New("has more than a host, a port and a path")
+	return nil
+}
+
+func (s *Settings) addAPIVersion(in placeVariables) error {
+	v := in.variables[apiVersion]
+	if s.APIVersion != "" {
+		if v.Value != s.APIVersion {
+			s.Ignored = append(s.Ignored, in.describe(apiVersion)+" is overridden by an earlier one")
+		}
+		return nil
 	}
-	if port, err := strconv.ParseUint(endpoint.Port(), 10, 16); strings.HasSuffix(endpoint.Host, ":"+endpoint.Port()) && (err != nil || port == 0) {
-		return nil, errors.New("has no valid port")
+	if err := cmp.Or(v.Err, checkAPIVersion(v.Value)); err != nil {
+		return badinput.Errorf("%s %w", in.describe(apiVersion), err).
+			WithFix("remove it, or set it to a version such as 2020-06-01")
 	}
-	address, err := netip.ParseAddr(endpoint.Hostname())
-	if !strings.EqualFold(endpoint.Hostname(), "localhost") && (err != nil || !address.IsLoopback()) {
-		return nil, fmt.Errorf("names %q, but the Arc agent must be on loopback", endpoint.Hostname())
+	s.APIVersion = v.Value
+	return nil
+}
+
+func checkAPIVersion(version string) error {
+	if _, err := time.Parse(time.DateOnly, strings.TrimSuffix(version, "-preview")); err != nil {
+		return errors.New("is not an API version")
 	}
-	if endpoint.Path = strings.TrimRight(endpoint.Path, "/"); endpoint.Path == "" {
-		endpoint.Path = tokenPath
+	return nil
+}
+
+// placeVariables is the variables that were found in one place.
+type placeVariables struct {
+	place     string
+	variables settings.Variables
+}
+
+func (in placeVariables) has(name string) bool {
+	_, ok := in.variables[name]
+	return ok
+}
+
+// describe names a variable and where it is set.
+func (in placeVariables) describe(name string) string {
+	if line := in.variables[name].Line; line > 0 {
+		return fmt.Sprintf("%s in %s:%d", name, in.place, line)
 	}
-	endpoint.RawPath = ""
-	return endpoint, nil
+	return name + " in " + in.place
 }

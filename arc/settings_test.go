@@ -141,9 +141,9 @@ func FuzzSettings(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		text, _ := safefile.Text("file", data)
-		for _, found := range []settings.Variables{parseShell(text), parseSystemd(text)} {
+		for _, found := range []settings.Variables{parseShell(text), settings.SystemdDefaults(text)} {
 			var s Settings
-			if s.take("file", found) != nil || s.Endpoint == "" {
+			if s.add("file", found) != nil || s.Endpoint == "" {
 				continue
 			}
 			if again, err := ParseEndpoint(s.Endpoint); err != nil || again.String() != s.Endpoint {

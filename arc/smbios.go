@@ -23,7 +23,8 @@ func chassisAssetTag(table []byte) string {
 		}
 		if kind == chassis && size > assetTagField {
 			number := int(table[assetTagField])
-			if all := bytes.Split(texts, []byte{0}); number >= 1 && number <= len(all) {
+			all := bytes.Split(texts, []byte{0})
+			if number >= 1 && number <= len(all) {
 				return string(all[number-1])
 			}
 		}
