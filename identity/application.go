@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -44,7 +43,7 @@ func (c Client) ApplicationToken(ctx context.Context, app Application, audience 
 	c = c.withDefaults()
 	source := Source{Kind: Entra, Endpoint: app.Authority}
 	request := policy.TokenRequestOptions{Scopes: []string{strings.TrimSuffix(audience, "/.default") + "/.default"}}
-	return c.untilToken(ctx, source, func(ctx context.Context) (Token, error) {
+	return c.retry(ctx, source, func(ctx context.Context) (Token, error) {
 		transport := wire.Proxied(c.Dial, c.Getenv)
 		defer transport.CloseIdleConnections()
 		try := &sdkTry{source: source}
@@ -58,12 +57,14 @@ func (c Client) ApplicationToken(ctx context.Context, app Application, audience 
 				return nil, source.noReply(failure)
 			}
 			c.Trace(fmt.Sprintf("%s https://%s%s: %s", req.Method, req.URL.Host, req.URL.EscapedPath(), reply.StatusLine()))
-			var err error
 			if reply.Status/100 != 2 {
-				err = source.refusal(reply, false)
-			} else if req.Method == http.MethodPost { // the other requests fetch metadata
-				try.lifetime, err = source.vetToken(reply, Selector{})
+				return nil, source.refusal(reply, false)
 			}
+			if req.Method != http.MethodPost {
+				return reply, nil // metadata, not a token
+			}
+			var err error
+			try.lifetime, err = source.vetToken(reply, Selector{})
 			return reply, err
 		}
 		// Each credential has a cache of its own, which ends with the try.
@@ -72,34 +73,47 @@ func (c Client) ApplicationToken(ctx context.Context, app Application, audience 
 }
 
 func (app Application) credential(options azcore.ClientOptions) (azcore.TokenCredential, error) {
-	if authority, err := url.Parse(app.Authority); err != nil || authority.Scheme != "https" || authority.Host == "" || authority.User != nil {
-		return nil, badinput.Errorf("the authority host is not an https:// URL").WithFix("give one such as https://login.microsoftonline.com/")
+	if !isPlainURL(app.Authority, "https") {
+		return nil, badinput.Errorf("the authority host is not an https:// URL").
+			WithFix("give one such as https://login.microsoftonline.com/")
 	}
 	if strings.Trim(app.TenantID, ".") == "" || !safetext.ContainsOnly(app.TenantID, ".-") {
-		return nil, badinput.Errorf("%q is not a tenant ID", app.TenantID).WithFix("give the tenant's GUID or domain name")
+		return nil, badinput.Errorf("%q is not a tenant ID", app.TenantID).
+			WithFix("give the tenant's GUID or domain name")
 	}
 	options.Cloud.ActiveDirectoryAuthorityHost = app.Authority
 	switch {
 	case app.Assertion != "":
 		assertion := func(context.Context) (string, error) { return app.Assertion, nil }
 		return azidentity.NewClientAssertionCredential(app.TenantID, app.ClientID, assertion,
-			&azidentity.ClientAssertionCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: app.DisableInstanceDiscovery})
+			&azidentity.ClientAssertionCredentialOptions{
+				ClientOptions:            options,
+				DisableInstanceDiscovery: app.DisableInstanceDiscovery,
+			})
 	case app.Certificate != nil:
 		chain, key, err := parseCertificate(app.Certificate, app.CertificatePassword)
 		if err != nil {
 			return nil, badinput.Errorf("the client certificate cannot be used: %w", err).
 				WithFix("give a PEM file with the certificate and its unencrypted RSA key, or a PFX file and its password")
 		}
-		// Sending the chain lets Entra trust a renewed certificate by its subject and issuer.
 		return azidentity.NewClientCertificateCredential(app.TenantID, app.ClientID, chain, key,
-			&azidentity.ClientCertificateCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: app.DisableInstanceDiscovery, SendCertificateChain: true})
+			&azidentity.ClientCertificateCredentialOptions{
+				ClientOptions:            options,
+				DisableInstanceDiscovery: app.DisableInstanceDiscovery,
+				// The chain lets Entra trust a renewed certificate by its subject and issuer.
+				SendCertificateChain: true,
+			})
 	}
 	return azidentity.NewClientSecretCredential(app.TenantID, app.ClientID, app.Secret,
-		&azidentity.ClientSecretCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: app.DisableInstanceDiscovery})
+		&azidentity.ClientSecretCredentialOptions{
+			ClientOptions:            options,
+			DisableInstanceDiscovery: app.DisableInstanceDiscovery,
+		})
 }
 
 func parseCertificate(data []byte, password string) ([]*x509.Certificate, crypto.PrivateKey, error) {
-	if text, _ := safefile.Text("", data); strings.Contains(text, "-----BEGIN") {
+	text, err := safefile.Text("", data)
+	if err == nil && strings.Contains(text, "-----BEGIN") {
 		return azidentity.ParseCertificates([]byte(text), nil)
 	}
 	// The SDK's PFX reader lacks the AES encryption that OpenSSL 3 writes by default.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/url"
 	"os"
 	"strings"
 	"time"
@@ -19,12 +18,7 @@ import (
 const (
 	// azureAssetTag is the only proof of Azure: the vendor name is that of any Hyper-V guest.
 	azureAssetTag = "7783-7084-3265-9085-8269-3286-77"
-	probeLimit    = 500 * time.Millisecond
-
-	defaultVMEndpoint = "http://169.254.169.254"
-	vmTokenPath       = "/metadata/identity/oauth2/token"
-	vmAPIVersion      = "2018-02-01"
-	arcAPIVersion     = "2020-06-01"
+	probeTimeout  = 500 * time.Millisecond
 )
 
 // Preference steers Discover. Its zero value leaves the choice open.
@@ -52,9 +46,11 @@ func (c Client) Discover(ctx context.Context, prefer Preference) (Source, error)
 	case err != nil:
 		return Source{}, &Error{Reason: BadSetting, Source: d.source, Err: err}
 	}
-	if d.isBoth(ctx) {
-		both := "this machine is both an Azure VM and enrolled in Arc; the identity from " + d.source.String() + " is used, and the other is not"
-		if d.source.Ignored = append(d.source.Ignored, both); prefer.Kind != d.source.Kind {
+	if d.hasTwoIdentities(ctx) {
+		both := "this machine is both an Azure VM and enrolled in Arc; " +
+			"the identity from " + d.source.String() + " is used, and the other is not"
+		d.source.Ignored = append(d.source.Ignored, both)
+		if prefer.Kind != d.source.Kind {
 			d.Notify("warning: " + both)
 		}
 	}
@@ -64,6 +60,7 @@ func (c Client) Discover(ctx context.Context, prefer Preference) (Source, error)
 
 var errNoSource = errors.New("this host has no Azure Arc agent and is not an Azure VM")
 
+// discovery fills in a Source, with a note of each place that it looks at.
 type discovery struct {
 	Client
 	source Source
@@ -95,7 +92,8 @@ func (d *discovery) choose(ctx context.Context, prefer Preference) error {
 	d.source.Kind, d.source.Evidence = kind, evidence
 	switch kind {
 	case Arc:
-		d.source.Endpoint, d.source.APIVersion = cmp.Or(settings.Endpoint, arc.DefaultEndpoint), settings.APIVersion
+		d.source.Endpoint = cmp.Or(settings.Endpoint, arc.DefaultEndpoint)
+		d.source.APIVersion = settings.APIVersion
 	case VM:
 		d.source.Endpoint = vmEndpoint
 	default:
@@ -104,7 +102,8 @@ func (d *discovery) choose(ctx context.Context, prefer Preference) error {
 	return nil
 }
 
-// applyRules takes the first that matches. agent says where an Arc endpoint was set, if one was.
+// applyRules takes the first rule of docs/discovery.md that matches.
+// agent says where an Arc endpoint was set, if one was.
 func (d *discovery) applyRules(ctx context.Context, agent string) (kind Kind, evidence string) {
 	if agent == "" && d.exists(d.Host.Binary) {
 		agent = "the agent's program " + d.Host.Binary
@@ -120,24 +119,25 @@ func (d *discovery) applyRules(ctx context.Context, agent string) (kind Kind, ev
 		return VM, "Azure's mark in the firmware"
 	case d.exists(d.Host.KeyDir):
 		return Arc, "the key directory " + d.Host.KeyDir
-	case d.Host.KeyDir != "" && d.answersLikeAgent(ctx, arc.DefaultEndpoint):
+	case d.Host.KeyDir != "" && d.agentAnswers(ctx):
 		return Arc, "an answer on the agent's default port"
 	}
 	return "", ""
 }
 
-// isBoth finds a machine with two identities, whose roles are easily given to the wrong one.
-func (d *discovery) isBoth(ctx context.Context) bool {
+// hasTwoIdentities finds an Azure VM that is also enrolled in Arc. Roles are easily given to the wrong one.
+func (d *discovery) hasTwoIdentities(ctx context.Context) bool {
 	return safefile.Exists(d.Host.Config) && d.Host.AssetTag() == azureAssetTag && !d.neverEnrolled(ctx)
 }
 
-// note records what a look at place found, and passes the result on.
-func (d *discovery) note(place string, found bool, yes, no string) bool {
-	if found {
-		no = yes
-	}
-	d.source.Looked = append(d.source.Looked, place+": "+no)
-	return found
+func (c Client) neverEnrolled(ctx context.Context) bool {
+	never, err := safefile.Await(ctx, c.Host.Config, func() (bool, error) { return c.Host.NeverEnrolled(), nil })
+	return err == nil && never
+}
+
+// note records what was found at a place.
+func (d *discovery) note(place, found string) {
+	d.source.Looked = append(d.source.Looked, place+": "+found)
 }
 
 func (d *discovery) exists(path string) bool {
@@ -145,40 +145,56 @@ func (d *discovery) exists(path string) bool {
 		return false
 	}
 	_, err := os.Stat(path)
-	if errors.Is(err, os.ErrPermission) {
-		return d.note(path, false, "", "permission denied")
+	switch {
+	case err == nil:
+		d.note(path, "present")
+	case errors.Is(err, os.ErrPermission):
+		d.note(path, "permission denied")
+	default:
+		d.note(path, "absent")
 	}
-	return d.note(path, err == nil, "present", "absent")
+	return err == nil
 }
 
 func (d *discovery) inAzure() bool {
-	return d.note("the firmware's asset tag", d.Host.AssetTag() == azureAssetTag, "Azure's", "not Azure's")
+	const place = "the firmware's asset tag"
+	if d.Host.AssetTag() != azureAssetTag {
+		d.note(place, "not Azure's")
+		return false
+	}
+	d.note(place, "Azure's")
+	return true
 }
 
-// answersLikeAgent finds the agent from a container that has none of its files.
-func (d *discovery) answersLikeAgent(ctx context.Context, endpoint string) bool {
-	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+// agentAnswers finds the agent from a container that has none of its files.
+func (d *discovery) agentAnswers(ctx context.Context) bool {
+	place := origin(arc.DefaultEndpoint)
+	if !d.probeAgent(ctx) {
+		d.note(place, "no agent answers")
+		return false
+	}
+	d.note(place, "answers like the agent")
+	return true
+}
+
+// probeAgent reports whether the default port sends a challenge, or the agent's words for being busy.
+func (c Client) probeAgent(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	like := false
 	query := "?api-version=" + arcAPIVersion + "&resource=https%3A%2F%2Fmanagement.azure.com%2F"
-	if req, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint+query, nil); err == nil {
-		req.Header.Set("Metadata", "true")
-		transport := wire.Direct(dialOnly(d.Dial, req.URL))
-		defer transport.CloseIdleConnections()
-		if reply, err := wire.Send(transport, req); err == nil {
-			challenge := reply.Header.Get("Www-Authenticate")
-			challenges := strings.HasPrefix(challenge, "Basic realm=") && strings.HasSuffix(challenge, ".key")
-			like = challenges || reply.Status == http.StatusServiceUnavailable && reply.Says("service_unavailable")
-		}
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, arc.DefaultEndpoint+query, nil)
+	if err != nil {
+		return false
 	}
-	return d.note(origin(endpoint), like, "answers like the agent", "no agent answers")
-}
-
-func vmTokenURL(base string) (string, error) {
-	base = cmp.Or(base, defaultVMEndpoint)
-	endpoint, err := url.Parse(base)
-	if err != nil || endpoint.Scheme != "http" || endpoint.Hostname() == "" || endpoint.User != nil || strings.ContainsAny(base, "?#") {
-		return "", badinput.Errorf("the VM endpoint is not a plain http:// URL").WithFix("set --vm-endpoint or ARCLOGIN_VM_ENDPOINT to http://HOST[:PORT], or remove it")
+	req.Header.Set("Metadata", "true")
+	transport := wire.Direct(dialOnly(c.Dial, req.URL))
+	defer transport.CloseIdleConnections()
+	reply, failure := wire.Send(transport, req)
+	if failure != nil {
+		return false
 	}
-	return strings.TrimSuffix(strings.TrimRight(base, "/"), vmTokenPath) + vmTokenPath, nil
+	challenge := reply.Header.Get("Www-Authenticate")
+	isChallenge := strings.HasPrefix(challenge, "Basic realm=") && strings.HasSuffix(challenge, ".key")
+	isBusy := reply.Status == http.StatusServiceUnavailable && reply.Says("service_unavailable")
+	return isChallenge || isBusy
 }

@@ -1,17 +1,10 @@
 package identity
 
 import (
-	"context"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
-	"github.com/google/uuid"
-
-	"github.com/arclogin/arclogin/internal/badinput"
-	"github.com/arclogin/arclogin/internal/safefile"
-	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -60,69 +53,45 @@ func (s Source) errorf(reason Reason, format string, args ...any) *Error {
 	return &Error{Reason: reason, Source: s, Err: fmt.Errorf("%s %w", s, fmt.Errorf(format, args...))}
 }
 
-// noReply types a request that got no usable reply.
+// noReply returns the error for a request that got no usable reply.
 func (s Source) noReply(failure *wire.Error) error {
 	if !failure.Retryable() {
 		return s.errorf(Untrusted, "%w", failure)
 	}
-	return &wire.Transient{Err: s.errorf(Unreachable, "%w", failure), Poll: failure.Problem == wire.NoConnection && s.Kind != Entra}
+	isLocal := s.Kind != Entra
+	return &wire.Transient{
+		Err:  s.errorf(Unreachable, "%w", failure),
+		Poll: isLocal && failure.Problem == wire.NoConnection,
+	}
 }
 
-// maxRefusalRetries bounds the tries for a refusal that is usually permanent.
-const maxRefusalRetries = 3
+// maxRefusalTries bounds the tries for a refusal that is usually permanent.
+const maxRefusalTries = 3
 
-// refusal types a reply that is not a success, and says whether to try again.
-func (s Source) refusal(reply *wire.Reply, keyed bool) error {
-	words := reply.Message()
-	vm := s.Kind == VM
+// refusal returns the error for a reply that is not a success. It is transient if another try may do better.
+func (s Source) refusal(reply *wire.Reply, sentKey bool) error {
+	message := reply.Message()
+	isVM := s.Kind == VM
+	vmIsUpdating := isVM && (reply.Status == http.StatusNotFound || reply.Status == http.StatusGone)
 	switch {
-	// The VM service answers 404 and 410 while it is being updated.
-	case reply.Busy(), vm && (reply.Status == http.StatusNotFound || reply.Status == http.StatusGone):
+	case reply.Busy(), vmIsUpdating:
 		after := reply.RetryAfter()
-		if vm && reply.Status >= 500 {
+		if isVM && reply.Status >= 500 {
 			after = max(after, time.Second) // any sooner earns a 429
 		}
-		return &wire.Transient{Err: s.errorf(Unavailable, "is unavailable: %s", words), After: after}
+		return &wire.Transient{Err: s.errorf(Unavailable, "is unavailable: %s", message), After: after}
 	case reply.IsHTML():
-		return s.errorf(Untrusted, "answered %s with a web page", words)
-	case keyed && reply.Status == http.StatusUnauthorized:
+		return s.errorf(Untrusted, "answered %s with a web page", message)
+	case sentKey && reply.Status == http.StatusUnauthorized:
 		// An agent that restarted between the two requests has forgotten its key.
-		return &wire.Transient{Err: s.errorf(Refused, "refused its own challenge key: %s", words), MaxTries: maxRefusalRetries}
-	case vm && reply.Says("identity not found"):
+		err := s.errorf(Refused, "refused its own challenge key: %s", message)
+		return &wire.Transient{Err: err, MaxTries: maxRefusalTries}
+	case isVM && reply.Says("identity not found"):
 		// An identity that was just attached takes a moment to appear.
-		return &wire.Transient{Err: s.errorf(UnknownIdentity, "refused: %s", words), After: time.Second / 2, MaxTries: maxRefusalRetries}
-	case reply.Says("identity_not_found"), vm && reply.Says("multiple user assigned identities"):
-		return s.errorf(UnknownIdentity, "refused: %s", words)
+		err := s.errorf(UnknownIdentity, "refused: %s", message)
+		return &wire.Transient{Err: err, After: time.Second / 2, MaxTries: maxRefusalTries}
+	case reply.Says("identity_not_found"), isVM && reply.Says("multiple user assigned identities"):
+		return s.errorf(UnknownIdentity, "refused: %s", message)
 	}
-	return s.errorf(Refused, "refused: %s", words)
-}
-
-func (c Client) canReadConfig() bool {
-	_, err := safefile.ReadRegular(c.Host.Config, safefile.MaxSize)
-	return err == nil
-}
-
-func (c Client) neverEnrolled(ctx context.Context) bool {
-	never, _ := safefile.Await(ctx, c.Host.Config, func() (bool, error) { return c.Host.NeverEnrolled(), nil })
-	return never
-}
-
-// isOwnID finds out whether an ID that the agent does not know is the system-assigned identity's.
-func (c Client) isOwnID(ctx context.Context, source Source, selector Selector, audience string) bool {
-	if source.Kind != Arc || uuid.Validate(selector.ClientID+selector.ObjectID) != nil {
-		return false
-	}
-	token, _ := c.Token(wire.WithPatience(ctx, 0), source, Selector{}, audience)
-	return selector.names(token.Value)
-}
-
-// names reports whether s holds the client ID or the object ID in token.
-func (s Selector) names(token string) bool {
-	decoded, _ := safetext.ParseClaims(token)
-	return s.ClientID != "" && strings.EqualFold(s.ClientID, decoded.ClientID) || s.ObjectID != "" && strings.EqualFold(s.ObjectID, decoded.ObjectID)
-}
-
-func ownIDError(source Source, selector Selector) error {
-	return badinput.Errorf("%s takes no ID for the system-assigned identity, and %s is this machine's own", source, selector.ClientID+selector.ObjectID).
-		WithFix("remove --client-id, --object-id and AZURE_CLIENT_ID: without them, the machine's own identity is used")
+	return s.errorf(Refused, "refused: %s", message)
 }

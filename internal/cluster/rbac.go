@@ -15,26 +15,41 @@ func (a Access) Manifest() ([]byte, error) {
 	}
 	var documents []string
 	for _, g := range a.Grants() {
-		comment := "# The machine may " + g.Purpose + ".\n"
-		if g.ForNodes {
-			comment = "# Nodes may " + g.Purpose + ". All nodes share this.\n"
+		objects := g.objects()
+		if len(objects) > 0 {
+			objects[0] = g.comment() + objects[0]
 		}
-		add := func(kind, name, body string) {
-			head := fmt.Sprintf("apiVersion: %s/v1\nkind: %s\nmetadata:\n  name: %q\n", rbacGroup, kind, name)
-			if g.namespace() != "" {
-				head += "  namespace: " + g.namespace() + "\n"
-			}
-			documents, comment = append(documents, comment+head+body), ""
-		}
-		if g.builtIn == "" {
-			add(g.kind(), g.name, "rules:\n- "+strings.Join(g.rules(), "\n- ")+"\n")
-		}
-		for _, s := range g.subjects {
-			add(g.kind()+"Binding", g.binding(s), fmt.Sprintf("roleRef: {apiGroup: %s, kind: %s, name: %q}\nsubjects:\n- {apiGroup: %[1]s, kind: %[4]s, name: %[5]q}\n",
-				rbacGroup, g.kind(), g.role(), s.kind, s.name))
-		}
+		documents = append(documents, objects...)
 	}
 	return []byte(strings.Join(documents, "---\n")), nil
+}
+
+func (g Grant) comment() string {
+	if g.ForNodes {
+		return "# Nodes may " + g.Purpose + ". All nodes share this.\n"
+	}
+	return "# The machine may " + g.Purpose + ".\n"
+}
+
+// objects returns the YAML of the role, unless it is built in, and of each binding.
+func (g Grant) objects() (objects []string) {
+	if g.builtIn == "" {
+		objects = append(objects, g.header(g.kind(), g.name)+"rules:\n- "+strings.Join(g.rules(), "\n- ")+"\n")
+	}
+	roleRef := fmt.Sprintf("roleRef: {apiGroup: %s, kind: %s, name: %q}\n", rbacGroup, g.kind(), g.role())
+	for _, s := range g.subjects {
+		subjects := fmt.Sprintf("subjects:\n- {apiGroup: %s, kind: %s, name: %q}\n", rbacGroup, s.kind, s.name)
+		objects = append(objects, g.header(g.kind()+"Binding", g.binding(s))+roleRef+subjects)
+	}
+	return objects
+}
+
+func (g Grant) header(kind, name string) string {
+	header := fmt.Sprintf("apiVersion: %s/v1\nkind: %s\nmetadata:\n  name: %q\n", rbacGroup, kind, name)
+	if g.namespace() != "" {
+		header += "  namespace: " + g.namespace() + "\n"
+	}
+	return header
 }
 
 // Commands returns the unquoted words of the kubectl commands that make the same objects as Manifest.
@@ -47,21 +62,9 @@ func (g Grant) Commands() (commands [][]string) {
 		commands = append(commands, append([]string{"kubectl"}, words...))
 	}
 	if g.builtIn == "" {
-		first := g.Allows[0]
-		flags, exact := []string{"--verb=" + first.Verb, "--resource=" + first.Resource}, true
-		for _, do := range g.Allows {
-			if do.Resource != first.Resource {
-				exact = false // kubectl create would allow every name on every resource
-			} else if do.Name != "" {
-				flags = append(flags, "--resource-name="+do.Name)
-			}
-		}
-		if strings.Contains(first.Resource, "/") {
-			// kubectl create refuses an audience as a resource, so start from what is public anyway.
-			flags, exact = []string{"--verb=get", "--non-resource-url=/version"}, false
-		}
+		flags, needsPatch := g.createRoleFlags()
 		add(append([]string{"create", kind, g.name}, flags...)...)
-		if !exact {
+		if needsPatch {
 			add("patch", kind, g.name, `--patch={"rules": [`+strings.Join(g.rules(), ", ")+`]}`)
 		}
 	}
@@ -71,12 +74,32 @@ func (g Grant) Commands() (commands [][]string) {
 	return commands
 }
 
+// createRoleFlags returns the flags of "kubectl create role". Where those cannot
+// express the rules, they grant less, and the role needs a patch afterwards.
+func (g Grant) createRoleFlags() (flags []string, needsPatch bool) {
+	first := g.Allows[0]
+	if strings.Contains(first.Resource, "/") {
+		// kubectl create refuses an audience as a resource, so start from what is public anyway.
+		return []string{"--verb=get", "--non-resource-url=/version"}, true
+	}
+	flags = []string{"--verb=" + first.Verb, "--resource=" + first.Resource}
+	for _, action := range g.Allows {
+		if action.Resource != first.Resource {
+			needsPatch = true // kubectl create would allow every name on every resource
+		} else if action.Name != "" {
+			flags = append(flags, "--resource-name="+action.Name)
+		}
+	}
+	return flags, needsPatch
+}
+
 // rules returns a PolicyRule for each action, as JSON that is also YAML.
 func (g Grant) rules() (rules []string) {
-	for _, do := range g.Allows {
-		rule := fmt.Sprintf(`{"apiGroups": [%q], "verbs": [%q], "resources": [%q]`, do.Group, do.Verb, do.Resource)
-		if do.Name != "" {
-			rule += fmt.Sprintf(`, "resourceNames": [%q]`, do.Name)
+	for _, action := range g.Allows {
+		rule := fmt.Sprintf(`{"apiGroups": [%q], "verbs": [%q], "resources": [%q]`,
+			action.Group, action.Verb, action.Resource)
+		if action.Name != "" {
+			rule += fmt.Sprintf(`, "resourceNames": [%q]`, action.Name)
 		}
 		rules = append(rules, rule+"}")
 	}

@@ -23,7 +23,8 @@ func Override(variables map[string]string) (restore func()) {
 	environment.Lock()
 	var undo []func()
 	for name, value := range variables {
-		if old, present := os.LookupEnv(name); old != value {
+		old, present := os.LookupEnv(name)
+		if old != value {
 			undo = append(undo, func() { set(name, old, present) })
 			set(name, value, value != "")
 		}

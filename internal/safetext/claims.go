@@ -41,8 +41,9 @@ func ParseClaims(token string) (Claims, error) {
 		Groups     jwt.ClaimStrings `json:"groups"`
 		Roles      jwt.ClaimStrings `json:"roles"`
 	}
+	_, _, err := jwt.NewParser(jwt.WithPaddingAllowed()).ParseUnverified(token, &payload)
 	// An unknown signing method does not stop the claims from being read.
-	if _, _, err := jwt.NewParser(jwt.WithPaddingAllowed()).ParseUnverified(token, &payload); err != nil && !errors.Is(err, jwt.ErrTokenUnverifiable) {
+	if err != nil && !errors.Is(err, jwt.ErrTokenUnverifiable) {
 		return Claims{}, ErrNotJWT
 	}
 	c := Claims{
@@ -85,14 +86,16 @@ func (c Claims) String() string {
 // Long is String, and a line for each further claim that the token has.
 func (c Claims) Long() string {
 	text := c.String()
-	for _, line := range [][2]string{
-		{"issuer:    ", c.Issuer}, {"issued:    ", timestamp(c.Issued)}, {"resource:  ", c.ResourceID},
-		{"groups:    ", strings.Join(c.Groups, ", ")}, {"roles:     ", strings.Join(c.Roles, ", ")},
-	} {
-		if line[1] != "" {
-			text += "\n" + line[0] + line[1]
+	add := func(label, value string) {
+		if value != "" {
+			text += "\n" + label + value
 		}
 	}
+	add("issuer:    ", c.Issuer)
+	add("issued:    ", timestamp(c.Issued))
+	add("resource:  ", c.ResourceID)
+	add("groups:    ", strings.Join(c.Groups, ", "))
+	add("roles:     ", strings.Join(c.Roles, ", "))
 	return text
 }
 

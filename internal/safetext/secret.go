@@ -7,19 +7,28 @@ import (
 	"sync"
 )
 
-// secretShape matches PEM, a JWT, one of Entra's client secrets, a long run of base64,
-// and the flags and variables that a secret follows.
+// secretShape is compiled on first use, so that start-up does not pay for it.
 var secretShape = sync.OnceValue(func() *regexp.Regexp {
 	const flag = `-?-(client-secret|client-certificate-password|password)`
-	return regexp.MustCompile(`-----BEGIN|(^|[^\w.-])eyJ[\w.-]{18}|\dQ~[\w.~-]{30}|[A-Za-z0-9+/=\r\n]{200}|(?i:(^|[^\w./-])` + flag + `|` + flag + `=|_(secret|password)=)`)
+	return regexp.MustCompile(strings.Join([]string{
+		`-----BEGIN`,               // PEM
+		`(^|[^\w.-])eyJ[\w.-]{18}`, // a JWT
+		`\dQ~[\w.~-]{30}`,          // one of Entra's client secrets
+		`[A-Za-z0-9+/=\r\n]{200}`,  // a long run of base64
+		// The flags and variables that a secret follows.
+		`(?i:(^|[^\w./-])` + flag + `)`,
+		`(?i:` + flag + `=)`,
+		`(?i:_(secret|password)=)`,
+	}, "|"))
 })
 
 // LooksSecret reports whether text, given as a name, an ID or a path, seems to hold a secret instead.
 func LooksSecret(text string) bool {
 	// Every run has a few GUIDs and short words, for which the pattern is not worth compiling.
 	lower := strings.ToLower(text)
-	isPlain := len(text) < 200 && !slices.ContainsFunc([]string{"begin", "eyj", "q~", "secret", "password"}, func(part string) bool { return strings.Contains(lower, part) })
-	return !isPlain && secretShape().MatchString(text)
+	has := func(part string) bool { return strings.Contains(lower, part) }
+	mayMatch := len(text) >= 200 || slices.ContainsFunc([]string{"begin", "eyj", "q~", "secret", "password"}, has)
+	return mayMatch && secretShape().MatchString(text)
 }
 
 // Path returns a path as one line, unless something secret was given in its place.
@@ -39,7 +48,8 @@ func FirstWord(typed string) string {
 			return word[:at+len(name)]
 		}
 	}
-	if len(word) > 40 || LooksSecret(typed) && !strings.HasPrefix(rest, " ") {
+	mayBePartOfSecret := LooksSecret(typed) && !strings.HasPrefix(rest, " ")
+	if len(word) > 40 || mayBePartOfSecret {
 		return redacted
 	}
 	return word

@@ -2,14 +2,11 @@
 package safetext
 
 import (
-	"fmt"
 	"net/url"
 	"regexp"
 	"strings"
 	"sync"
-	"time"
 	"unicode"
-	"unicode/utf8"
 )
 
 const (
@@ -47,7 +44,8 @@ func Lines(s string) string {
 func Excerpt(s string, secrets ...string) string {
 	s = Line(s)
 	for _, secret := range secrets {
-		if secret = Line(secret); secret != "" {
+		secret = Line(secret)
+		if secret != "" {
 			s = strings.NewReplacer(secret, redacted, url.QueryEscape(secret), redacted).Replace(s)
 		}
 	}
@@ -79,42 +77,4 @@ func ContainsOnly(s, extra string) bool {
 // IsToken reports whether s can stand as a credential in an HTTP header.
 func IsToken(s string) bool {
 	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' })
-}
-
-// Wrap breaks text at spaces into lines of at most width characters. A longer word stays whole.
-func Wrap(text string, width int) []string {
-	var lines []string
-	for word := range strings.FieldsSeq(text) {
-		if last := len(lines) - 1; last >= 0 && utf8.RuneCountInString(lines[last]+word) < width {
-			lines[last] += " " + word
-		} else {
-			lines = append(lines, word)
-		}
-	}
-	return lines
-}
-
-// Span prints a duration to the second, or a long one in days.
-func Span(d time.Duration) string {
-	const day = 24 * time.Hour
-	if d >= 2*day {
-		return fmt.Sprintf("%d days", d.Round(day)/day)
-	}
-	return d.Round(time.Second).String()
-}
-
-// Or lists alternatives as a sentence does: "a, b or c".
-func Or[T ~string](alternatives ...T) string {
-	var out strings.Builder
-	for i, alternative := range alternatives {
-		switch i {
-		case 0:
-		case len(alternatives) - 1:
-			out.WriteString(" or ")
-		default:
-			out.WriteString(", ")
-		}
-		out.WriteString(string(alternative))
-	}
-	return out.String()
 }

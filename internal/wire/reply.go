@@ -65,7 +65,7 @@ func (r *Reply) Message() string {
 	var parts []string
 	switch {
 	case json.Valid(r.Body):
-		// Other fields are left out: they may hold a token.
+		// Other fields are left out: they may hold a token. So is a field of an unexpected type.
 		_ = json.Unmarshal(r.Body, &body)
 		parts = []string{body.Error, body.Description, body.Message}
 		for _, e := range body.Errors {
