@@ -62,7 +62,7 @@ func (m Machine) embedded(ctx context.Context, d distribution) (Kubelet, error) 
 		why = m.whyUnknown(ctx, d.service, d.name)
 	}
 	main := cmp.Or(k.Env.Get(strings.ToUpper(d.name)+"_CONFIG_FILE"),
-		firstOption(d.service.Args, "config", "c"), "/etc/rancher/"+d.name+"/config.yaml")
+		cmp.Or(optionValues(d.service.Args, "config", "c")...), "/etc/rancher/"+d.name+"/config.yaml")
 	if why == "" && !strings.HasPrefix(main, "/") {
 		why = d.service.Position.String() + " gives " + d.name + " a config that is not an absolute path"
 	}
@@ -82,12 +82,12 @@ func (m Machine) embedded(ctx context.Context, d distribution) (Kubelet, error) 
 		return Kubelet{}, err
 	}
 	// The command line comes after the files, and adds to their lists.
-	own := Kubelet{Args: slices.Concat(options, d.service.Args)}
-	for _, arg := range own.Flags("kubelet-arg") {
+	options = append(options, d.service.Args...)
+	for _, arg := range optionValues(options, "kubelet-arg") {
 		k.Args = append(k.Args, "--"+strings.TrimLeft(arg, "-"))
 	}
-	config := cmp.Or(own.Flag(ProviderConfigFlag), "/var/lib/rancher/credentialprovider/config.yaml")
-	dir := cmp.Or(own.Flag(ProviderDirFlag), "/var/lib/rancher/credentialprovider/bin")
+	config := cmp.Or(last(optionValues(options, ProviderConfigFlag)), "/var/lib/rancher/credentialprovider/config.yaml")
+	dir := cmp.Or(last(optionValues(options, ProviderDirFlag)), "/var/lib/rancher/credentialprovider/bin")
 	k.whyNoDropIn = d.name + " takes kubelet's flags only as kubelet-arg, in " + safetext.Line(main)
 
 	// Its own pair is passed on only if the first is a file and the second a directory. setup will see to that,
@@ -103,19 +103,21 @@ func (m Machine) embedded(ctx context.Context, d distribution) (Kubelet, error) 
 	return k, nil
 }
 
-// firstOption returns the first value of an option with a long and a short name, as k3s looks for its config.
-func firstOption(args []string, long, short string) string {
-	for i, arg := range args {
-		name, value, joined := strings.Cut(arg, "=")
+// optionValues returns each value of an option of k3s's. Unlike one of kubelet's, a value may start with a dash.
+func optionValues(args []string, names ...string) []string {
+	var values []string
+	for i := 0; i < len(args); i++ {
+		name, value, joined := strings.Cut(args[i], "=")
 		switch {
-		case name != "--"+long && name != "-"+short:
+		case !strings.HasPrefix(name, "-") || !slices.Contains(names, strings.TrimLeft(name, "-")):
 		case joined:
-			return value
+			values = append(values, value)
 		case i+1 < len(args):
-			return args[i+1]
+			i++
+			values = append(values, args[i])
 		}
 	}
-	return ""
+	return values
 }
 
 // distributionFiles returns the main config file, which need not be there, and then its drop-ins.

@@ -158,8 +158,8 @@ func (k Kubelet) DropIn(flags []string) (body []byte, unknown string) {
 	return k.service.DropIn(DropInPath, flags)
 }
 
-// DropInFlags returns the flags that a drop-in of ours gives by itself, as --name or --name=value: those of the
-// line that it repeats, and then ours, which 0.2.0 kept in two variables. It returns nil if none can be read.
+// DropInFlags returns the --words that a drop-in of ours gives by itself: those of the line that it repeats,
+// and then ours, which 0.2.0 kept in two variables. It returns nil if none can be read.
 func (m Machine) DropInFlags(content []byte) []string {
 	var flags []string
 	for _, arg := range systemd.LiteralArgs(content) {

@@ -85,8 +85,9 @@ func (k Kubelet) Flags(name string) []string {
 }
 
 // Flag returns the flag's last value, or "".
-func (k Kubelet) Flag(name string) string {
-	values := k.Flags(name)
+func (k Kubelet) Flag(name string) string { return last(k.Flags(name)) }
+
+func last(values []string) string {
 	if len(values) == 0 {
 		return ""
 	}
