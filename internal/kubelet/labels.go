@@ -25,12 +25,9 @@ var ownLabels = []string{
 }
 
 // CheckLabel refuses a key=value that would make kubelet exit as one of its --node-labels.
+// To kubelet, a key alone has an empty value.
 func CheckLabel(label string) error {
-	key, value, hasValue := strings.Cut(label, "=")
-	if !hasValue {
-		return badinput.Errorf("the label %q has no value", safetext.Excerpt(label)).
-			WithFix("give it as KEY=VALUE; the value may be empty")
-	}
+	key, value, _ := strings.Cut(label, "=")
 	if err := checkKeyAndValue("label", key, value); err != nil {
 		return err
 	}
@@ -40,7 +37,8 @@ func CheckLabel(label string) error {
 	allowed := isUnder("node.kubernetes.io") || isUnder("kubelet.kubernetes.io") || slices.Contains(ownLabels, key)
 	if reserved && !allowed {
 		return badinput.Errorf("kubelet may not give its own node the label %s, and exits if told to", key).
-			WithFix("use a prefix outside kubernetes.io and k8s.io, or have an admin run: kubectl label node NAME " + label)
+			WithFix("use a prefix outside kubernetes.io and k8s.io, or have an admin run: " +
+				"kubectl label node NAME " + key + "=" + value)
 	}
 	return nil
 }
