@@ -17,13 +17,16 @@ TEST = go test -count=1 $(TESTFLAGS)
 SANDBOX = "$(abspath $(BIN))/arc-emulator" run
 BENCH = go test -tags e2e ./e2e/bench -exec
 
-.PHONY: build arclogin demo test lint e2e e2e-vm install dist test-dist bench stress fuzz clean
+.PHONY: build arclogin field-check demo test lint e2e e2e-vm install dist test-dist bench stress fuzz clean
 
 build:
 	$(BUILD) -o "$(BIN)/" ./cmd/... $(TEST_PROGRAMS)
 
 arclogin:
 	$(BUILD) -o "$(BIN)/" ./cmd/arclogin
+
+field-check:
+	$(BUILD) -o "$(BIN)/" ./e2e/field-check
 
 demo: build
 	@"$(BIN)/arc-emulator" run -- sh scripts/demo "$(BIN)/arclogin"

@@ -28,6 +28,8 @@ const (
 		"(config file location: /var/opt/azcmagent/agentconfig.json). Connection status: Disconnected."
 )
 
+var agentVersions = []string{"2019-08-15", "2019-11-01", "2020-06-01", "2021-02-01"}
+
 // agent is one run of the Arc agent. A restart forgets the keys.
 type agent struct {
 	*Emulator
@@ -45,7 +47,7 @@ func (e *Emulator) ServeAgent(address string) (*Server, error) {
 func (e *Emulator) ServeAgentOf(machine Identity, address string) (*Server, error) {
 	mux := http.NewServeMux()
 	mux.HandleFunc(tokenRoute, (&agent{Emulator: e, machine: machine, busy: make(chan struct{}, 1)}).token)
-	mux.HandleFunc(instanceRoute, instanceMetadata(e.options.AzureCloud))
+	mux.HandleFunc(instanceRoute, e.instanceMetadata(e.options.AzureCloud))
 	return serve(address, &http.Server{
 		Handler: e.logged(Agent, mux.ServeHTTP),
 		ConnState: func(_ net.Conn, state http.ConnState) {
@@ -70,7 +72,7 @@ func (a *agent) token(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.Header.Get("Metadata") != "true":
 		writeOAuthError(w, http.StatusBadRequest, "invalid_request", "The Metadata header is required")
-	case !slices.Contains([]string{"2019-08-15", "2019-11-01", "2020-06-01", "2021-02-01"}, query.Get("api-version")):
+	case !slices.Contains(agentVersions, query.Get("api-version")) && !a.strikes(UnlikeAnyAPIVersion, r):
 		writeOAuthError(w, http.StatusBadRequest, "invalid_request", "The api-version is not supported")
 	case query.Get("resource") == "":
 		writeOAuthError(w, http.StatusBadRequest, "invalid_request", "The resource is required")
@@ -88,6 +90,8 @@ func (a *agent) greet(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case a.strikes(Silent, r):
 		<-r.Context().Done()
+	case a.strikes(UnlikeNotEnrolled, r):
+		writeOAuthError(w, http.StatusServiceUnavailable, "service_unavailable", "The machine is disconnected")
 	case a.strikes(NotEnrolled, r):
 		writeOAuthError(w, http.StatusServiceUnavailable, "service_unavailable", notEnrolled)
 	case a.strikes(Unavailable, r):
@@ -145,7 +149,7 @@ func (a *agent) redeem(w http.ResponseWriter, r *http.Request, key string) {
 		who, parameter, known = a.machine, "", true
 	}
 	switch {
-	case !a.spend(key), a.strikes(ForgetKey, r):
+	case !a.spend(key) && !a.strikes(UnlikeLastingKey, r), a.strikes(ForgetKey, r):
 		writeOAuthError(w, http.StatusUnauthorized, "unauthorized_client", "The key is not valid")
 	case a.strikes(FailAfterKey, r):
 		writeOAuthError(w, http.StatusInternalServerError, "internal_error", "The token could not be fetched")

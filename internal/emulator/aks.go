@@ -56,14 +56,18 @@ var azureClouds = map[string]azureCloud{
 	"AzureChinaCloud":   {"AzureChinaCloud", "management.chinacloudapi.cn", "https://management.core.chinacloudapi.cn"},
 }
 
-// instanceMetadata serves the one field of it that arclogin reads.
-func instanceMetadata(cloudName string) http.HandlerFunc {
+// instanceMetadata serves little more than the one field that arclogin reads.
+func (e *Emulator) instanceMetadata(cloudName string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Metadata") != "true" || r.URL.Query().Get("api-version") == "" {
 			writeOAuthError(w, http.StatusBadRequest, "invalid_request", "The Metadata header and an api-version are required")
 			return
 		}
-		writeJSON(w, http.StatusOK, map[string]map[string]string{"compute": {"azEnvironment": cloudName}})
+		compute := object{"location": "westeurope"}
+		if !e.strikes(UnlikeNoCloud, r) {
+			compute["azEnvironment"] = cloudName
+		}
+		writeJSON(w, http.StatusOK, object{"compute": compute})
 	}
 }
 

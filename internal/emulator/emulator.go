@@ -46,7 +46,7 @@ type Options struct {
 	Slowness time.Duration
 	// SigningKey signs the tokens. The default is a fresh one.
 	SigningKey *rsa.PrivateKey
-	// Faults reports whether a fault strikes a request, which is nil during a TLS handshake.
+	// Faults reports whether a fault strikes a request, which is nil during a TLS handshake and for a token's claims.
 	Faults func(Fault, *http.Request) bool
 	// Log gets a line for each connection to the agent and each request.
 	Log io.Writer

@@ -85,6 +85,18 @@ const (
 	AKSPrivate          Fault = "aks-private"
 	AKSAuthorizedRanges Fault = "aks-authorized-ranges"
 	AKSManagedNetwork   Fault = "aks-managed-network"
+
+	// These make Azure unlike what we assume of it, for the field check to find.
+	UnlikeLastingKey       Fault = "unlike-lasting-key"
+	UnlikeAnyAPIVersion    Fault = "unlike-any-api-version"
+	UnlikeNotEnrolled      Fault = "unlike-not-enrolled"
+	UnlikeNoCloud          Fault = "unlike-no-cloud"
+	UnlikeNoGroups         Fault = "unlike-no-groups"
+	UnlikeNoResourceID     Fault = "unlike-no-resource-id"
+	UnlikeResourceIDForAll Fault = "unlike-resource-id-for-all"
+	UnlikeLateRefusal      Fault = "unlike-late-refusal"
+	UnlikeFirewall         Fault = "unlike-firewall"
+	UnlikeOtherTenant      Fault = "unlike-other-tenant"
 )
 
 var descriptions = map[Fault]string{
@@ -158,6 +170,17 @@ var descriptions = map[Fault]string{
 	AKSPrivate:          "Resource Manager says that the cluster is private",
 	AKSAuthorizedRanges: "Resource Manager says that the API server has authorized IP ranges",
 	AKSManagedNetwork:   "Resource Manager says that the network plugin is azure",
+
+	UnlikeLastingKey:       "the agent takes a key more than once",
+	UnlikeAnyAPIVersion:    "the agent takes any api-version",
+	UnlikeNotEnrolled:      "with not-enrolled, the agent says so in other words",
+	UnlikeNoCloud:          "the instance metadata names no cloud",
+	UnlikeNoGroups:         "tokens have no groups",
+	UnlikeNoResourceID:     "tokens have no xms_mirid",
+	UnlikeResourceIDForAll: "tokens for an api:// audience have xms_mirid too",
+	UnlikeLateRefusal:      "the registry lets an identity with no role through the exchange",
+	UnlikeFirewall:         "the registry's firewall refuses in other words",
+	UnlikeOtherTenant:      "a registry in another tenant refuses in other words",
 }
 
 // Faults lists every fault by name.

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -59,11 +60,12 @@ type issued struct {
 
 // accessToken reuses a token for half its life, as the real services do.
 func (e *Emulator) accessToken(who Identity, audience string) issued {
+	claims := e.claimsOf(who, audience)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	token := e.tokens[grant{who.ObjectID, audience}]
 	if token.expires.Sub(e.issuerNow()) < e.options.TokenLife/2 {
-		token = e.sign(e.claimsOf(who), audience, e.options.TokenLife)
+		token = e.sign(claims, audience, e.options.TokenLife)
 		e.tokens[grant{who.ObjectID, audience}] = token
 	}
 	return token
@@ -72,11 +74,19 @@ func (e *Emulator) accessToken(who Identity, audience string) issued {
 // maxGroups is how many groups Entra puts in a token.
 const maxGroups = 200
 
-func (e *Emulator) claimsOf(who Identity) tokenClaims {
+func (e *Emulator) claimsOf(who Identity, audience string) tokenClaims {
 	claims := tokenClaims{
 		RegisteredClaims: jwt.RegisteredClaims{Issuer: IssuerURL, Subject: who.ObjectID},
 		ObjectID:         who.ObjectID, ClientID: who.ClientID, Tenant: TenantID,
 		ResourceID: who.ResourceID, Groups: who.Groups, Roles: who.Roles,
+	}
+	// Entra is reported to give the resource ID to Microsoft's own services only.
+	isOwnApplication := strings.HasPrefix(audience, "api://") && !e.strikes(UnlikeResourceIDForAll, nil)
+	if isOwnApplication || e.strikes(UnlikeNoResourceID, nil) {
+		claims.ResourceID = ""
+	}
+	if e.strikes(UnlikeNoGroups, nil) {
+		claims.Groups = nil
 	}
 	if len(who.Groups) > maxGroups {
 		claims.Groups = nil

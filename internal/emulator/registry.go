@@ -51,17 +51,22 @@ func (e *Emulator) hasRole(r *http.Request) bool {
 
 func (e *Emulator) exchange(w http.ResponseWriter, r *http.Request) {
 	who, valid := e.verify(r.PostFormValue("access_token"), &e.key.PublicKey, "https://containerregistry.azure.net")
+	// Three registries refuse by their name, so that one run can meet each refusal.
+	name, _, _ := strings.Cut(r.Host, ".")
+	lacksRole := func() bool { return (name == "no-role" || !e.hasRole(r)) && !e.strikes(UnlikeLateRefusal, r) }
 	switch {
 	case e.strikes(ACRUnavailable, r):
 		writeRegistryError(w, http.StatusServiceUnavailable, "UNAVAILABLE", "try again")
 	case e.strikes(ACRThrottled, r):
 		w.Header().Set("Retry-After", "1")
 		writeRegistryError(w, http.StatusTooManyRequests, "TOOMANYREQUESTS", "slow down")
-	case e.strikes(ACRFirewall, r):
+	case name == "shut-out" && e.strikes(UnlikeFirewall, r), name == "other-tenant" && e.strikes(UnlikeOtherTenant, r):
+		writeRegistryError(w, http.StatusForbidden, "DENIED", "203.0.113.7 may not sign in to "+r.Host+" as "+who.ObjectID)
+	case name == "shut-out", e.strikes(ACRFirewall, r):
 		writeRegistryError(w, http.StatusForbidden, "DENIED", "client with IP '203.0.113.7' is not allowed access")
 	case e.strikes(ACRWebPage, r):
 		writeBlockPage(w)
-	case e.strikes(ACROtherTenant, r):
+	case name == "other-tenant", e.strikes(ACROtherTenant, r):
 		writeRegistryError(w, http.StatusUnauthorized, "UNAUTHORIZED", `token validation failed: the received access token has unknown tenantId "`+who.Tenant+`"`)
 	case e.strikes(ACRRedirect, r):
 		http.Redirect(w, r, "/oauth2/moved", http.StatusTemporaryRedirect)
@@ -69,7 +74,7 @@ func (e *Emulator) exchange(w http.ResponseWriter, r *http.Request) {
 		writeRegistryError(w, http.StatusBadRequest, "REQUEST_BODY_INVALID", "the grant type or the service is wrong")
 	case !valid, e.strikes(ACRRefused, r):
 		writeRegistryError(w, http.StatusUnauthorized, "UNAUTHORIZED", "no access for "+r.PostFormValue("access_token"))
-	case !e.hasRole(r):
+	case lacksRole():
 		writeRegistryError(w, http.StatusUnauthorized, "UNAUTHORIZED", "authentication required")
 	case e.strikes(ACREmptyToken, r):
 		writeJSON(w, http.StatusOK, map[string]string{"refresh_token": ""})

@@ -23,7 +23,7 @@ type vm struct {
 func (e *Emulator) ServeVM(address string) (*Server, error) {
 	mux := http.NewServeMux()
 	mux.HandleFunc(tokenRoute, (&vm{Emulator: e}).token)
-	mux.HandleFunc(instanceRoute, instanceMetadata(azureClouds[e.options.AzureCloud].vmName))
+	mux.HandleFunc(instanceRoute, e.instanceMetadata(azureClouds[e.options.AzureCloud].vmName))
 	return serve(address, &http.Server{Handler: e.logged(VM, mux.ServeHTTP)})
 }
 
