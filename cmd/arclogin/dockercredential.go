@@ -3,12 +3,15 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"runtime"
 	"strings"
 
 	"github.com/arclogin/arclogin/internal/acr"
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/invocation"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // dockerNotFound must be all of stdout: clients compare it, and then go on without a login.
@@ -25,23 +28,40 @@ func dockerCredentialCommand() command {
 			pull := invocation.NewPull()
 			append(pull.Identity.Options(), pull.RegistryOptions()...).AddTo(set)
 			return func(ctx context.Context, sys system) error {
-				switch set.Arg(0) {
-				case "get":
-					return answer(ctx, sys, pull, answerDocker)
-				case "list":
-					return sys.print("{}\n")
-				case "erase":
-					return nil
-				case "version":
-					return dispatch(ctx, []string{"arclogin", "version"}, sys)
-				case "store":
-					return badinput.Errorf("this credential helper stores nothing").
-						WithFix("pull without logging in; to use another login, take the registry out of credHelpers")
-				}
-				return badinput.Errorf("docker-credential needs an action").WithFix("give get, with the registry's name on stdin, or list, erase or version")
+				return alsoOnStdout(sys, runDockerAction(ctx, sys, pull, set.Arg(0)))
 			}
 		},
 	}
+}
+
+func runDockerAction(ctx context.Context, sys system, pull *invocation.Pull, action string) error {
+	switch action {
+	case "get":
+		return answer(ctx, sys, pull, answerDocker)
+	case "list":
+		return sys.print("{}\n")
+	case "erase":
+		return nil
+	case "version":
+		return dispatch(ctx, []string{"arclogin", "version"}, sys)
+	case "store":
+		return badinput.Errorf("this credential helper stores nothing").
+			WithFix("pull without logging in; to use another login, take the registry out of credHelpers, " +
+				"and do not name arclogin as credsStore, which is asked about every registry")
+	}
+	return badinput.Errorf("docker-credential needs an action").
+		WithFix("give get, with the registry's name on stdin, or list, erase or version")
+}
+
+// alsoOnStdout prints err where the helper protocol has it. Most clients show a helper's stdout, and drop its stderr.
+func alsoOnStdout(sys system, err error) error {
+	if _, isReported := errors.AsType[reported](err); err == nil || isReported {
+		return err
+	}
+	explained := advice.For(err, runtime.GOOS)
+	// If stdout cannot be written, stderr still gets the error.
+	_ = sys.print(safetext.Lines("arclogin: "+explained.Cause+advice.HintPrefix+explained.Hint) + "\n")
+	return err
 }
 
 func answerDocker(ctx context.Context, sys system, provider acr.Provider, data []byte) error {

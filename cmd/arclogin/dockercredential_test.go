@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/docker/docker-credential-helpers/client"
@@ -28,8 +29,9 @@ func TestDockersOwnClient(t *testing.T) {
 	if _, err := client.Get(helper, "https://index.docker.io/v1/"); !credentials.IsErrCredentialsNotFound(err) {
 		t.Errorf("another registry: %v", err)
 	}
-	if client.Store(helper, login) == nil {
-		t.Error("a login seems to have been stored")
+	// The client shows only what the helper puts on stdout.
+	if err := client.Store(helper, login); err == nil || !strings.Contains(err.Error(), "stores nothing") {
+		t.Errorf("storing a login: %v", err)
 	}
 	if stored := testhost.Must(client.List(helper))(t); len(stored) != 0 {
 		t.Errorf("listed %v", stored)

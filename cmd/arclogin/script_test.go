@@ -86,6 +86,10 @@ func exits(ts *testscript.TestScript, negated bool, args []string) {
 			ts.Fatalf("a secret is in the report")
 		}
 	case got == 0 || got > lastOwnCode:
+	case strings.Contains(strings.Join(command, " "), "docker-credential") && stdout != "":
+		if !strings.HasSuffix(stderr, stdout) || !strings.Contains(stdout, "\nhint: ") {
+			ts.Fatalf("the Docker helper's stdout is not its error")
+		}
 	case stdout != "":
 		ts.Fatalf("a failure wrote to stdout")
 	case !strings.HasPrefix(stderr, "arclogin: ") && !strings.Contains(stderr, "\narclogin: "), !strings.Contains(stderr, "\nhint: "):

@@ -3,6 +3,7 @@
 package advice
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -46,6 +47,7 @@ const HintPrefix = "\nhint: "
 const slowHint = "raise --timeout if the uplink is slow (kubelet allows a pull 60s), and check the link and any proxy"
 
 // For explains err to someone on the operating system goos.
+// An error may wrap several kinds, and each rule here overrules those before it.
 func For(err error, goos string) Advice {
 	a := Advice{Code: Other, Cause: err.Error(), Hint: "run it again with -v to see how far it got"}
 	if errors.Is(err, wire.ErrSlow) {
@@ -53,11 +55,7 @@ func For(err error, goos string) Advice {
 	}
 	if failure, ok := errors.AsType[*identity.Error](err); ok {
 		a.Code, a.Hint = forIdentity(failure, goos)
-		if failure.Reason == identity.NoSource {
-			a.Cause += "; looked at\n  " + strings.Join(failure.Source.Looked, "\n  ")
-		} else if failure.Source.Evidence != "" {
-			a.Cause += "; source chosen from " + failure.Source.Evidence
-		}
+		a.Cause += evidence(failure)
 	}
 	if failure, ok := errors.AsType[*acr.Error](err); ok {
 		a.Code, a.Hint = forRegistry(failure)
@@ -65,23 +63,11 @@ func For(err error, goos string) Advice {
 	if failure, ok := errors.AsType[*aks.Error](err); ok {
 		a.Code, a.Hint = forResourceManager(failure)
 	}
-	if bad, ok := errors.AsType[*badinput.Error](err); ok {
-		if a.Hint = bad.Fix; a.Code == Other {
-			a.Code = BadInput
-		}
-	}
 	if errors.Is(err, safetext.ErrNotJWT) {
 		a.Code, a.Hint = Untrusted, "Azure issues JWTs: check which program is answering, with -v"
 	}
 	if failure, ok := errors.AsType[*wire.Error](err); ok {
-		switch failure.Problem {
-		case wire.CertificateDates:
-			a.Hint = ClockHint
-		case wire.CertificateName:
-			a.Hint = "another server is answering, and no CA will help: check the name, and where DNS, /etc/hosts or a proxy sends it"
-		case wire.BadCertificate:
-			a.Hint = "if a proxy inspects TLS or this is a private cloud, add its CA to this machine's trust store; a minimal image needs the ca-certificates package"
-		}
+		a.Hint = cmp.Or(certificateHint(failure.Problem), a.Hint)
 	}
 	if failure, ok := errors.AsType[*acr.BindingError](err); ok {
 		a.Code, a.Hint = forBinding(failure)
@@ -89,10 +75,40 @@ func For(err error, goos string) Advice {
 	if failure, ok := errors.AsType[*apiserver.Error](err); ok {
 		a.Code, a.Hint = forAPIServer(failure)
 	}
-	if bad, ok := errors.AsType[*badinput.Error](err); ok && bad.Fix != "" && apiserver.ReasonOf(err) != 0 {
-		a.Hint = bad.Fix // the caller knows a more exact remedy
+	// Whoever wrapped the error in a fix knows best what to do. The class of the cause stays.
+	if bad, ok := errors.AsType[*badinput.Error](err); ok {
+		a.Hint = cmp.Or(bad.Fix, a.Hint)
+		if a.Code == Other {
+			a.Code = BadInput
+		}
 	}
 	return a
+}
+
+// evidence says how the source was chosen, as the end of a sentence.
+func evidence(failure *identity.Error) string {
+	switch {
+	case failure.Reason == identity.NoSource:
+		return "; looked at\n  " + strings.Join(failure.Source.Looked, "\n  ")
+	case failure.Source.Evidence != "":
+		return "; source chosen from " + failure.Source.Evidence
+	}
+	return ""
+}
+
+// certificateHint is "" for a problem that is not with the server's certificate.
+func certificateHint(problem wire.Problem) string {
+	switch problem {
+	case wire.CertificateDates:
+		return ClockHint
+	case wire.CertificateName:
+		return "another server is answering, and no CA will help: " +
+			"check the name, and where DNS, /etc/hosts or a proxy sends it"
+	case wire.BadCertificate:
+		return "if a proxy inspects TLS or this is a private cloud, add its CA to this machine's trust store; " +
+			"a minimal image needs the ca-certificates package"
+	}
+	return ""
 }
 
 // ClockTolerance is how far clocks may differ before Entra and Kubernetes object.
@@ -106,11 +122,13 @@ const ClockHint = "set this machine's clock and keep it set with NTP; a board wi
 func Life(token identity.Token, now time.Time) (life time.Duration, clockWarning string) {
 	life = token.ExpiresOn.Sub(now)
 	clock := now.UTC().Format(time.RFC3339)
-	switch {
-	case life <= 0:
-		return life, fmt.Sprintf("this machine's clock (%s) seems to be ahead: by it, a fresh token expired %s ago", clock, safetext.Span(-life))
-	case token.Lifetime > 0 && life > token.Lifetime+ClockTolerance:
-		return token.Lifetime, fmt.Sprintf("this machine's clock (%s) seems to be about %s behind", clock, safetext.Span((life - token.Lifetime).Round(time.Minute)))
+	if life <= 0 {
+		ago := safetext.Span(-life)
+		return life, fmt.Sprintf("this machine's clock (%s) seems to be ahead: by it, a fresh token expired %s ago", clock, ago)
+	}
+	if token.Lifetime > 0 && life > token.Lifetime+ClockTolerance {
+		behind := safetext.Span((life - token.Lifetime).Round(time.Minute))
+		return token.Lifetime, fmt.Sprintf("this machine's clock (%s) seems to be about %s behind", clock, behind)
 	}
 	return life, ""
 }

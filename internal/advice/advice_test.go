@@ -22,3 +22,17 @@ func TestWindowsHints(t *testing.T) {
 		}
 	}
 }
+
+func TestRootInAUserNamespace(t *testing.T) {
+	for uidMap, want := range map[string]string{
+		"":                               "run as root, or join the group himds",
+		"  0   0 4294967295\n":           "run as root, or join the group himds",
+		"  0 1000 1\n  1 100000 65536\n": "have that user join the group himds",
+		"  0 1878523904 65536\n":         ":idmap",
+	} {
+		hint := platformOf("linux").adaptedTo(container{rootUIDMap: uidMap}).readKeys
+		if !strings.Contains(hint, want) || strings.Contains(hint, ":idmap") != (want == ":idmap") {
+			t.Errorf("%q: got %q, want %q", uidMap, hint, want)
+		}
+	}
+}

@@ -10,28 +10,36 @@ import (
 func forRegistry(failure *acr.Error) (Code, string) {
 	var proxy string
 	if failure.AgentProxy != "" {
-		proxy = "; the Arc agent has a proxy of its own, which this request did not use: give 'arclogin setup' or acr-config --https-proxy " +
-			failure.AgentProxy + ", and set HTTPS_PROXY for the container runtime and other tools"
+		proxy = "; the Arc agent has a proxy of its own, which this request did not use: " +
+			"give 'arclogin setup' or acr-config --https-proxy " + failure.AgentProxy +
+			", and set HTTPS_PROXY for the container runtime and other tools"
 	}
-	switch reason := failure.Reason; {
-	case failure.LayerHost != "" && reason != acr.Untrusted:
-		return Unreachable, "allow HTTPS to " + failure.LayerHost + " in the site's firewall and proxy, and check its DNS; no role will help" + proxy
-	case reason == acr.Unreachable && errors.Is(failure, wire.ErrSlow):
-		return Unreachable, slowHint + proxy
-	case reason == acr.Unreachable:
-		return Unreachable, "check the registry's name, DNS, the firewall and HTTPS_PROXY; if it is only busy, try again later" + proxy
-	case reason == acr.Firewall:
-		return TokenRefused, "the registry's firewall shuts this machine out, whatever its roles: allow its address with 'az acr network-rule add', or use the private endpoint"
-	case reason == acr.WebPage:
+	if failure.LayerHost != "" && failure.Reason != acr.Untrusted {
+		return Unreachable, "allow HTTPS to " + failure.LayerHost +
+			" in the site's firewall and proxy, and check its DNS; no role will help" + proxy
+	}
+
+	switch failure.Reason {
+	case acr.Unreachable:
+		if errors.Is(failure, wire.ErrSlow) {
+			return Unreachable, slowHint + proxy
+		}
+		return Unreachable, "check the registry's name, DNS, the firewall and HTTPS_PROXY; " +
+			"if it is only busy, try again later" + proxy
+	case acr.Firewall:
+		return TokenRefused, "the registry's firewall shuts this machine out, whatever its roles: " +
+			"allow its address with 'az acr network-rule add', or use the private endpoint"
+	case acr.WebPage:
 		return TokenRefused, "that may be the site's own proxy or firewall, which must allow " + failure.LoginServer +
 			"; if they do, check the registry's firewall with 'az acr network-rule list'" + proxy
-	case reason == acr.OtherTenant:
+	case acr.OtherTenant:
 		return TokenRefused, "the registry seems to be in another tenant, where a managed identity cannot be given a role: " +
 			"use a registry in the identity's tenant, or pull per pod as an application of the registry's"
-	case reason == acr.NoRole:
-		return TokenRefused, "the identity probably lacks the role " + acr.PullRole + ", or '" + acr.ABACPullRole + "' if the registry is in ABAC mode; " +
-			"'arclogin doctor --registry " + failure.LoginServer + "' prints the commands that show the mode and give the node the role"
-	case reason == acr.Refused:
+	case acr.NoRole:
+		return TokenRefused, "the identity probably lacks the role " + acr.PullRole + ", or '" + acr.ABACPullRole +
+			"' if the registry is in ABAC mode; 'arclogin doctor --registry " + failure.LoginServer +
+			"' prints the commands that show the mode and give the node the role"
+	case acr.Refused:
 		return TokenRefused, "check the registry's name and --registry-audience, and its state with 'az acr check-health'"
 	}
 	return Untrusted, "something other than the registry may be answering: check DNS and HTTPS_PROXY"
