@@ -27,17 +27,17 @@ func TestDoctorsRemedyTurnsItGreen(t *testing.T) {
 		} {
 			l.writeKubeconfig(way.flags...)
 			l.Start("doctor", "sh", "-c", `arclogin doctor --kubeconfig node.conf --registry `+registryHost+`/node/app --wait 2m; echo "exit code $?"`)
-			l.AwaitLog("doctor", "ok       pull")
+			l.AwaitLog("doctor", "waiting  authorization")
 			red := read(t, "doctor.log")
-			l.Expect(red, "fail     authorization", "(403)", "minutes")
+			l.Expect(red, "(403)", "minutes")
 
 			// Exactly as printed, line breaks and all.
 			l.Exec("env", "KUBECONFIG=admin.conf", "sh", "-ec", strings.Join(printedKubectl.FindAllString(red, -1), ""))
 			l.AwaitLog("doctor", "exit code 0")
 			whole := read(t, "doctor.log")
-			l.Expect(strings.Join(strings.Fields(whole[len(red):]), " "), "ok authorization", way.green)
-			if regexp.MustCompile(`.{101}`).MatchString(whole) || testhost.Secret.MatchString(whole) {
-				t.Error("a line is too long, or shows a secret")
+			l.Expect(strings.Join(strings.Fields(whole[len(red):]), " "), "ok authorization", way.green, "ok pull")
+			if regexp.MustCompile(`(?m).{101}|^fail`).MatchString(whole) || testhost.Secret.MatchString(whole) {
+				t.Error("a line is too long, looks like a verdict, or shows a secret")
 			}
 			if way.flags == nil {
 				t.Log("\n" + whole)

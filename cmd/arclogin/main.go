@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	sdklog "github.com/Azure/azure-sdk-for-go/sdk/azcore/log"
+	"k8s.io/klog/v2"
 
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/invocation"
@@ -20,6 +21,7 @@ import (
 func main() {
 	runtime.GOMAXPROCS(1)          // nothing here runs in parallel, and waking a second core costs time
 	signal.Ignore(syscall.SIGPIPE) // or a log that has gone away would end the run
+	klog.SetLogger(klog.Logger{})  // client-go's errors are returned to us, and its log would only repeat them
 	stderr := &console{out: os.Stderr}
 	if os.Getenv("AZURE_SDK_GO_LOGGING") == "all" {
 		sdklog.SetListener(func(_ sdklog.Event, text string) { stderr.write(text) })

@@ -2,113 +2,111 @@ package doctor
 
 import (
 	"context"
-	"net/http"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/arclogin/arclogin/internal/advice"
+	"github.com/arclogin/arclogin/internal/apiserver"
 	"github.com/arclogin/arclogin/internal/cluster"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
-// checkCertificates asks whether the node's certificate works, and whether it will have one next year.
-func (d Doctor) checkCertificates(ctx context.Context, c *chain, f clusterFiles) {
-	var renewal Check
-	c.check("certificate", func() Check {
-		check := d.checkCertificate(ctx, f)
-		if renewal = notNeeded("needs a certificate"); check.Status != OK {
-			return check
-		}
-		// kubelet renews at nine tenths at the latest. If it cannot, that is the cause to report.
-		cert := f.issued.certificate
-		if renewal = d.checkRenewal(ctx, f); renewal.Status != Warn && time.Until(cert.NotAfter) < cert.NotAfter.Sub(cert.NotBefore)/10 {
-			return warned(check.Detail+", and is overdue for renewal", "see whether its request is pending ('kubectl get csr'), and that kubelet is running with rotation on")
-		}
-		return check
-	})
-	if report := *c.report; f.issued != nil && f.issued.certificate != nil {
-		report[len(report)-1].facts.CertificateExpires = f.issued.certificate.NotAfter.UTC()
+// checkCertificate asks the server, which may trust another CA for clients than its own.
+func checkCertificate(ctx context.Context, file *kubeconfigFile, ifExpired, ifRefused remedy) Check {
+	name, left := safetext.Excerpt(file.certificate.Subject.CommonName), time.Until(file.certificate.NotAfter)
+	if left <= 0 {
+		return failed(advice.TokenRefused, "the certificate of "+name+" expired "+safetext.Span(-left)+" ago", ifExpired)
 	}
-	c.check("renewal", func() Check { return renewal })
-	if d.Node {
-		c.check("bootstrap", func() Check { return d.checkBootstrap(f) })
+	accepted, err := file.api.AcceptsCertificate(ctx)
+	if err != nil {
+		return explained(err)
 	}
-}
-
-func (d Doctor) checkCertificate(ctx context.Context, f clusterFiles) Check {
-	switch {
-	case f.issued == nil && d.join(f) == cluster.Kubeadm && !d.kubelet.hasJoined:
-		return failed(advice.BadInput, "kubeadm has not joined this machine yet", "join it", command("kubeadm", "join", "--discovery-file", f.token.path, "--node-name", d.kubelet.NodeName()))
-	case f.issued == nil && d.kubelet.PID == 0:
-		return notNeeded("kubelet has not asked for one yet")
-	case f.issued == nil:
-		return failed(advice.BadInput, "kubelet has no certificate yet", "if it has just got its roles, wait; if 'kubectl get csr' shows its request pending, the cluster does not approve or sign them")
-	}
-	cert := f.issued.certificate
-	name, left := safetext.Excerpt(cert.Subject.CommonName), time.Until(cert.NotAfter)
-	switch {
-	case left <= 0:
-		return d.needsNewCertificate(f, "the certificate of "+name+" expired "+safetext.Span(-left)+" ago")
-	case d.Node && name != cluster.NodePrefix+d.kubelet.NodeName() && strings.HasPrefix(name, cluster.NodePrefix):
-		return d.needsNewCertificate(f, "the certificate is for "+name+", but kubelet's name is "+d.kubelet.NodeName())
-	}
-	// The server is the judge of the issuer: it may trust another CA for clients than its own.
-	reply, failure := f.issued.api.send(ctx, caller{}, "/api", "")
-	switch {
-	case failure != nil:
-		return *failure
-	case reply.Status == http.StatusUnauthorized:
-		return d.needsNewCertificate(f, "the API server does not accept the certificate (401): it is from another CA, "+safetext.Excerpt(cert.Issuer.String()))
+	if !accepted {
+		issuer := safetext.Excerpt(file.certificate.Issuer.String())
+		return failed(advice.TokenRefused,
+			"the API server does not accept the certificate in "+file.path+": it is from another CA, "+issuer, ifRefused)
 	}
 	return passed(name + " is accepted, and expires in " + safetext.Span(left))
 }
 
-func (d Doctor) needsNewCertificate(f clusterFiles, why string) Check {
-	if !d.Node {
-		return failed(advice.TokenRefused, why, "kubelet must bootstrap again; 'arclogin doctor --node' says how")
+// checkKubeletsCertificate also holds the certificate against kubelet's name.
+func checkKubeletsCertificate(ctx context.Context, n *node) Check {
+	user := safetext.Excerpt(n.files.issued.certificate.Subject.CommonName)
+	name, isNode := strings.CutPrefix(user, cluster.NodePrefix)
+	if isNode && name != n.kubelet.NodeName() && n.files.hasUnexpiredCertificate() {
+		return failed(advice.TokenRefused, "the certificate is for "+user+", but kubelet's name is "+n.kubelet.NodeName(),
+			n.replaceCertificate(false))
 	}
-	// kubelet keeps a certificate that has not expired, whatever else is wrong with it.
-	var commands []Command
-	for _, path := range []string{f.issued.path, f.issued.config.User.ClientCertificate} {
-		if path != "" && f.hasValidCertificate() {
-			commands = append(commands, command("mv", path, path+".old"))
-		}
-	}
-	if f.token != nil && f.token.verdict.Status == OK {
-		return failed(advice.TokenRefused, why, "have kubelet bootstrap again", append(commands, d.restartCommand())...)
-	}
-	return failed(advice.TokenRefused, why+", and kubelet has no working bootstrap kubeconfig", "give it one, adding --server-id if the cluster is not AKS",
-		slices.Concat(d.setupCommand(f), commands, []Command{d.restartCommand()})...)
+	return checkCertificate(ctx, n.files.issued, n.replaceCertificate(true), n.replaceCertificate(false))
 }
 
-func (d Doctor) checkRenewal(ctx context.Context, f clusterFiles) Check {
-	if !strings.HasPrefix(f.issued.certificate.Subject.CommonName, cluster.NodePrefix) {
-		return notNeeded("this is not a node's certificate")
-	}
-	if d.Node && !d.kubelet.config.RotateCertificates {
-		return warned("rotateCertificates is off, so the node leaves the cluster when its certificate expires", "turn it on in kubelet's config, or with setup", d.setupCommand(f, "--restart")...)
-	}
-	r := &reviewer{api: f.issued.api}
-	missing := r.missing(ctx, cluster.Access{Join: cluster.Bootstrap}, true)
+// checkMissingCertificate is for a node that may bootstrap, and has not yet.
+func checkMissingCertificate(n *node) Check {
 	switch {
-	case r.failure != nil:
-		return *r.failure
-	case missing != nil:
-		return warned("nodes have no right to renew their certificates, so the request will stay pending", "as a cluster admin, allow it", missing...)
+	case n.awaitsKubeadm():
+		return misconfigured("kubeadm has not joined this machine yet", fix("join it",
+			command("kubeadm", "join", "--discovery-file", n.files.token.path, "--node-name", n.kubelet.NodeName())))
+	case n.kubelet.PID == 0:
+		return skipped("kubelet has not asked for one yet")
+	}
+	return misconfigured("kubelet has no certificate yet", fix("if it has just got its roles, wait; "+
+		"if 'kubectl get csr' shows its request pending, the cluster does not approve or sign them"))
+}
+
+// warnIfOverdue returns certificate, or a warning if kubelet should have renewed it and renewal has found no reason.
+func warnIfOverdue(certificate Check, file *kubeconfigFile, renewal Check) Check {
+	if certificate.Status != OK || renewal.isComplaint() || !isOverdue(file.certificate) {
+		return certificate
+	}
+	return open.run(certificate.Name, func() Check {
+		return warned(certificate.Detail+", and is overdue for renewal",
+			fix("see whether its request is pending ('kubectl get csr'), and that kubelet is running with rotation on"))
+	})
+}
+
+func checkRenewal(ctx context.Context, n *node) Check {
+	switch {
+	case n.files.issued == nil:
+		return skipped("needs a certificate")
+	case isNodeCertificate(n.files.issued) && !n.config.RotateCertificates:
+		return warned("rotateCertificates is off, so the node leaves the cluster when its certificate expires",
+			n.changeSetting("have setup turn it on", "set rotateCertificates: true in kubelet's config"))
+	}
+	return checkRightToRenew(ctx, n.files.issued)
+}
+
+func isNodeCertificate(file *kubeconfigFile) bool {
+	return strings.HasPrefix(file.certificate.Subject.CommonName, cluster.NodePrefix)
+}
+
+func checkRightToRenew(ctx context.Context, file *kubeconfigFile) Check {
+	if !isNodeCertificate(file) {
+		return skipped("this is not a node's certificate")
+	}
+	missing, err := file.api.MissingGrants(ctx, apiserver.Caller{}, cluster.Access{Join: cluster.Bootstrap}, true)
+	if err != nil {
+		return explained(err)
+	}
+	if len(missing) > 0 {
+		return warned("nodes have no right to renew their certificates, so the request will stay pending",
+			fix("as a cluster admin, allow it", grantCommands(missing)...))
 	}
 	return passed("the node may renew its certificate")
 }
 
-func (d Doctor) checkBootstrap(f clusterFiles) Check {
+// checkBootstrap asks whether kubelet has a file with which to replace an expired certificate.
+func checkBootstrap(n *node) Check {
 	const consequence = ", so a node that is off until its certificate expires cannot get another"
+	file := n.files.token
 	switch {
-	case f.token == nil:
-		return warned("kubelet has no bootstrap kubeconfig"+consequence, "give it one, adding --server-id if the cluster is not AKS", d.setupCommand(f, "--restart")...)
-	case !f.token.hasStanza() && (f.token.otherCredentials != nil || f.token.isIssued()):
-		return notNeeded(f.token.path + " has a credential of its own, which is not checked")
-	case f.token.verdict.Status == Fail:
-		return warned(f.token.verdict.Detail+consequence, f.token.verdict.Remedy, f.token.verdict.Commands...)
+	case file == nil:
+		return warned("kubelet has no bootstrap kubeconfig"+consequence, n.writeBootstrapFile())
+	case file.hasOwnCredential():
+		return skipped(file.path + " has a credential of its own, which is not checked").
+			withSummary("the bootstrap kubeconfig has a credential of its own, which is not checked")
+	case file.verdict.Status == Fail:
+		problem := n.badFile(file.path, file.verdict)
+		return warned(problem.Detail+consequence, fix(problem.Remedy, problem.Commands...))
 	}
-	return passed(f.token.path + " can replace an expired certificate")
+	return passed(file.path + " can replace an expired certificate")
 }

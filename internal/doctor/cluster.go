@@ -1,153 +1,198 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"net/http"
-	"net/url"
-	"strings"
+	"fmt"
 	"time"
 
-	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/invocation"
+	"github.com/arclogin/arclogin/internal/apiserver"
 	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
-// clusterFiles are the kubeconfigs by which a node joins. Either may be nil.
-type clusterFiles struct {
-	// token gets the node in, and issued has the certificate that it then got.
-	token, issued *kubeconfigFile
-	// who bears the stanza's token, once that has run.
-	who caller
-}
+// checkKubeconfigAlone follows one file from its syntax to the right to join, or to stay in, the cluster.
+func checkKubeconfigAlone(ctx context.Context, files kubeconfigs, hasToken gate, timeout time.Duration) []Check {
+	inUse := files.inUse()
+	file := open.run("kubeconfig", func() Check { return inUse.verdict })
+	file.facts = factsOf(files)
 
-func (f *clusterFiles) add(k *kubeconfigFile) {
-	if k.isIssued() {
-		f.issued = k
-	} else {
-		f.token = k
+	token, stanza := checkStanza(ctx, files.token, after(file), hasToken, timeout)
+	info, errReach := reach(ctx, inUse, after(stanza))
+	server := after(stanza).run("api-server", func() Check { return checkServer(inUse, info, errReach) })
+	clock := after(server).run("clock", func() Check { return checkClock(info.Date, time.Now()) })
+	who, authentication := checkAuthentication(ctx, files.token, token, after(clock))
+	authorization := after(authentication).run("authorization", func() Check {
+		if files.token == nil {
+			return skipped(notWithCertificate)
+		}
+		return checkAnyJoin(ctx, files.token, who)
+	})
+	checks := []Check{file, stanza, server, clock, authentication, authorization}
+	if files.issued == nil {
+		return checks
 	}
+
+	certificate := after(clock).run("certificate", func() Check {
+		return checkCertificate(ctx, files.issued, fix(askNodeForRemedy), fix(askNodeForRemedy))
+	})
+	renewal := after(certificate).run("renewal", func() Check { return checkRightToRenew(ctx, files.issued) })
+	return append(checks, warnIfOverdue(certificate, files.issued, renewal), renewal)
 }
 
-func (f *clusterFiles) hasValidCertificate() bool {
-	return f.issued != nil && f.issued.certificate != nil && time.Now().Before(f.issued.certificate.NotAfter)
-}
+// checkMembership follows kubelet's files from their syntax to the right to stay in the cluster.
+// Only the checks that use the machine's token wait for identity, so the rest run while Azure is down.
+func checkMembership(
+	ctx context.Context, n *node, filesCheck Check, identity []Check, timeout time.Duration,
+) ([]Check, session) {
+	files, inUse := n.files, n.files.inUse()
+	file := after(filesCheck).run("kubeconfig", func() Check { return checkKubeletsKubeconfig(n) })
+	file.facts = factsOf(files)
+	join := after(file).run("join", func() Check { return checkJoin(n) })
 
-// checkCluster follows the files from their form to the right to stay in the cluster.
-func (d Doctor) checkCluster(ctx context.Context, c *chain, afterToken chain, f *clusterFiles) {
 	// With a certificate in hand, a bad bootstrap file does no harm yet. The bootstrap check reports it.
-	token := f.token
-	if d.Node && token != nil && (!token.hasStanza() && token.config != nil || f.issued != nil && token.verdict.Status == Fail) {
-		token = nil
+	tokenFile := files.token
+	if files.issued != nil && tokenFile != nil && (!tokenFile.hasStanza() || tokenFile.verdict.Status != OK) {
+		tokenFile = nil
 	}
-	inUse := cmp.Or(f.issued, token)
-	c.check("kubeconfig", func() Check {
-		switch {
-		case inUse != nil:
-			return inUse.verdict
-		case f.token.otherCredentials == nil:
-			return f.token.verdict
-		case f.token.path == d.kubelet.File(kubelet.BootstrapFlag):
-			return failed(advice.BadInput, "kubelet has no certificate yet, and "+f.token.path+" does not run arclogin", "if its token is good, wait; or use this machine's identity", f.token.verdict.Commands...)
-		}
-		return warned(f.token.path+" has a "+f.token.otherCredentials[0]+" of its own, so joining was not checked", "")
-	})
-	if inUse == nil && c.brokenAt == "" {
-		c.brokenAt = "an exec stanza or a certificate"
-	}
-	if d.Node {
-		c.check("join", func() Check { return d.checkJoin(*f) })
-	}
-	if c.brokenAt == "" && token != nil {
-		*c = afterToken
-	}
+	token, stanza := checkStanza(ctx, tokenFile, after(join), after(identity...), timeout)
 
-	withToken := func(name string, run func() Check) {
-		c.check(name, func() Check {
-			if token == nil {
-				return notNeeded("not needed with a certificate")
-			}
-			return run()
-		})
+	canConnect := after(join)
+	if files.issued == nil {
+		canConnect = after(stanza)
 	}
-	withToken("stanza", func() (check Check) {
-		f.who.token, check = token.plugin.credential(ctx, d.Token.Timeout.Value)
-		return check
-	})
-	c.check("api-server", func() Check { return inUse.api.checkReachable(ctx) })
-	c.check("clock", func() Check { return inUse.api.checkClock(time.Now()) })
-	withToken("authentication", func() (check Check) {
-		f.who.name, check = token.api.whoIs(ctx, f.who.token)
-		return check
-	})
-	withToken("authorization", func() Check {
-		if !d.Node {
-			return token.api.mayJoin(ctx, f.who, token.config.User)
+	info, errReach := reach(ctx, inUse, canConnect)
+	if sharesCause(n, identity, errReach) {
+		canConnect = after(identity...)
+	}
+	server := canConnect.run("api-server", func() Check { return checkKubeletsServer(ctx, n, info, errReach) })
+	clock := after(server).run("clock", func() Check { return checkClock(info.Date, time.Now()) })
+
+	var certificate Check
+	if files.issued != nil {
+		certificate = after(clock).run("certificate", func() Check { return checkKubeletsCertificate(ctx, n) })
+	}
+	same := after(clock).run("cluster", func() Check {
+		if certificate.Status == Fail {
+			return skipped("needs certificate")
 		}
-		return d.checkRoles(ctx, *f)
+		return checkSameCluster(ctx, n)
 	})
-	if f.issued != nil || d.Node && d.join(*f).UsesCertificate() {
-		d.checkCertificates(ctx, c, *f)
+	who, authentication := checkAuthentication(ctx, tokenFile, token, after(same, stanza))
+	authorization := after(authentication).run("authorization", func() Check {
+		if tokenFile == nil {
+			return skipped(notWithCertificate)
+		}
+		return checkRoles(ctx, n, who)
+	})
+	checks := []Check{file, join, stanza, server, clock, same, authentication, authorization}
+
+	if files.issued == nil && !n.joinMode().UsesCertificate() {
+		who.Impersonates = true
+		return checks, session{api: inUse.api, who: who, gate: after(authorization)}
 	}
+	if files.issued == nil {
+		certificate = after(authorization).run("certificate", func() Check { return checkMissingCertificate(n) })
+	}
+	renewal := after(certificate).run("renewal", func() Check { return checkRenewal(ctx, n) })
+	bootstrap := after(clock, certificate, authentication).run("bootstrap", func() Check { return checkBootstrap(n) })
+	checks = append(checks, warnIfOverdue(certificate, files.issued, renewal), renewal, bootstrap)
+	if files.issued == nil {
+		return checks, session{gate: after(certificate).or("a certificate")}
+	}
+	return checks, session{api: files.issued.api, gate: after(certificate)}
 }
 
-// checkNode reads the Node object as kubelet would.
-func (d Doctor) checkNode(ctx context.Context, f clusterFiles) Check {
-	file, who, name := f.issued, caller{}, d.kubelet.NodeName()
+// sharesCause reports whether a container that is not on the host's network explains both the agent and the server.
+func sharesCause(n *node, identity []Check, errReach error) bool {
+	if apiserver.ReasonOf(errReach) != apiserver.Unreachable || !n.exists("/run/systemd/container") {
+		return false
+	}
+	return Report{Checks: identity}.Code() == advice.Unreachable
+}
+
+const notWithCertificate = "not needed with a certificate"
+
+func factsOf(files kubeconfigs) Facts {
+	var facts Facts
+	if inUse := files.inUse(); inUse != nil {
+		facts.CAExpires = firstExpiry(inUse.authorities)
+	}
+	if files.issued != nil && files.issued.certificate != nil {
+		facts.CertificateExpires = files.issued.certificate.NotAfter.UTC()
+	}
+	return facts
+}
+
+func checkKubeletsKubeconfig(n *node) Check {
+	file := n.files.inUse()
+	switch {
+	case file.hasBadCertificate && file == n.files.issued:
+		return misconfigured(file.verdict.Detail, n.replaceCertificate(false))
+	case file == n.files.issued || !file.hasOwnCredential():
+		if file.verdict.Status == Fail {
+			return n.badFile(file.path, file.verdict)
+		}
+		return file.verdict
+	case file.path == n.kubelet.File(kubelet.BootstrapFlag):
+		return misconfigured("kubelet has no certificate yet, and "+file.path+" does not run arclogin",
+			fix("if its credential is good, wait; or use this machine's identity", file.verdict.Commands...))
+	}
+	check := warned(file.path+" has a "+file.otherCredentials[0]+" of its own, so joining was not checked", remedy{})
+	check.blocker = "an exec stanza or a certificate"
+	return check
+}
+
+// checkStanza runs file's stanza, and returns its token. file is nil if a certificate is used instead.
+func checkStanza(
+	ctx context.Context, file *kubeconfigFile, fileIsGood, hasToken gate, timeout time.Duration,
+) (string, Check) {
 	if file == nil {
-		if file, who = f.token, (caller{token: f.who.token, impersonates: true}); who.token == "" {
-			return notNeeded("needs an exec stanza or a certificate")
-		}
+		return "", fileIsGood.run("stanza", func() Check { return skipped(notWithCertificate) })
 	}
-	reply, failure := file.api.send(ctx, who, "/api/v1/nodes/"+url.PathEscape(name), "")
-	if failure != nil {
-		return *failure
-	}
-	var object struct {
-		Metadata struct{ Labels map[string]string }
-		Status   struct {
-			Conditions []struct {
-				Type, Status, Message string
-				LastHeartbeatTime     time.Time
-			}
-		}
-	}
-	if reply.Status != http.StatusOK || json.Unmarshal(reply.Body, &object) != nil {
-		return failed(advice.BadInput, name+" is not registered: "+reply.Message(), "if kubelet has just started, wait; otherwise read 'journalctl -u kubelet', and restart it")
-	}
-
-	if stanza, ok := f.token.stanza(); ok && stanza.IsForAKS() && d.isArc(ctx, stanza) {
-		var commands []Command
-		if key, value, _ := strings.Cut(kubelet.UnmanagedLabel, "="); object.Metadata.Labels[key] != value {
-			commands = []Command{command("kubectl", "label", "--overwrite", "node", name, kubelet.UnmanagedLabel)}
-		}
-		if !d.kubelet.HasLabel(kubelet.UnmanagedLabel) {
-			commands = append(commands, d.setupCommand(f, "--restart")...)
-		}
-		if commands != nil {
-			return warned("the label "+kubelet.UnmanagedLabel+" is missing from the node or from kubelet's flags; without it, AKS deletes a node that is NotReady",
-				"add it, with kubectl as a cluster admin", commands...)
-		}
-	}
-	why := "it has no status yet"
-	for _, condition := range object.Status.Conditions {
-		switch {
-		case condition.Type != "Ready":
-		case d.kubelet.startedAfter(condition.LastHeartbeatTime):
-			return failed(advice.BadInput, "kubelet has just started, and has not reported to the cluster yet", "wait; --wait sits this out")
-		case condition.Status == "True":
-			return passed(name + " is Ready")
-		default:
-			why = safetext.Excerpt(condition.Message)
-		}
-	}
-	return warned(name+" is registered, but not Ready: "+why, "its credentials work; a new node needs a moment, and a CNI config")
+	var token string
+	check := fileIsGood.or(hasToken).run("stanza", func() (result Check) {
+		token, result = file.plugin.credential(ctx, timeout)
+		return result
+	})
+	return token, check
 }
 
-func (d Doctor) isArc(ctx context.Context, stanza invocation.Stanza) bool {
-	source, _ := stanza.Discover(ctx, d.identityClient())
-	return source.Kind == identity.Arc && !stanza.Login.IsApplication()
+// checkAuthentication returns who the server of file takes token's bearer for.
+func checkAuthentication(ctx context.Context, file *kubeconfigFile, token string, g gate) (apiserver.Caller, Check) {
+	who := apiserver.Caller{Token: token}
+	check := g.run("authentication", func() Check {
+		if file == nil {
+			return skipped(notWithCertificate)
+		}
+		name, err := file.api.ReviewedName(ctx, who)
+		switch {
+		case err != nil:
+			return explained(err)
+		case name == "":
+			who.Name = apiserver.NameOnAKS(token)
+			return passed("the token is accepted; this API server cannot say as whom, and on AKS it is " + who.Name)
+		}
+		who.Name = name
+		return passed("the API server knows this machine as " + name)
+	})
+	return who, check
+}
+
+// checkClock holds this machine's clock against the server's.
+func checkClock(server, now time.Time) Check {
+	if server.IsZero() {
+		return skipped("the API server did not give its time")
+	}
+	skew := now.Sub(server)
+	if skew.Abs() <= advice.ClockTolerance {
+		return passed("agrees with the API server's")
+	}
+	direction := "ahead of"
+	if skew < 0 {
+		direction = "behind"
+	}
+	amount := safetext.Span(skew.Abs().Round(time.Minute))
+	return failed(advice.Other, fmt.Sprintf("this machine's clock is %s %s the API server's", amount, direction),
+		fix(advice.ClockHint))
 }

@@ -13,75 +13,84 @@ import (
 	"github.com/arclogin/arclogin/arc"
 	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/advice"
+	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
-// checkIdentity gets one real token, and reports how far that went. It returns the chain as it ends.
-func (d Doctor) checkIdentity(ctx context.Context, c *chain) chain {
-	who, client := d.Token, d.identityClient()
-	ctx, cancel := context.WithTimeout(ctx, d.Token.Timeout.Value)
-	defer cancel()
-
-	source := identity.Source{Kind: identity.Entra}
-	var token identity.Token
-	var err error
-	if who.Login.IsApplication() {
-		source.Endpoint, source.Evidence = who.Login.AuthorityURL(), "the kubeconfig's exec stanza"
-		token, err = who.Get(ctx, client)
-	} else if source, err = who.Discover(ctx, client); err == nil {
-		token, err = client.Token(ctx, source, who.Selector.Value, who.ServerID.Value)
+// checkIdentity gets one real token, and reports each stage that the attempt passed or stopped at.
+func checkIdentity(ctx context.Context, who login) []Check {
+	source, token, err := getToken(ctx, who)
+	isArc, isManaged := source.Kind == identity.Arc, source.Kind == identity.Arc || source.Kind == identity.VM
+	enrolment := "the agent has an identity"
+	if err != nil {
+		enrolment = "no sign that the agent is not enrolled; the checks below will tell"
+	}
+	stages := []struct {
+		name     string
+		needed   bool
+		ifPassed Check
+	}{
+		{name: "source", needed: true, ifPassed: describeSource(source)},
+		{name: "settings", needed: isManaged, ifPassed: checkSettings(slices.Concat(source.Ignored, who.overruled))},
+		{name: "enrolment", needed: isArc, ifPassed: passed(enrolment)},
+		{name: "agent", needed: isManaged, ifPassed: passed(source.String() + " answers")},
+		{name: "key", needed: isArc, ifPassed: passed("readable as " + currentUser())},
+		{name: "token", needed: true, ifPassed: describeToken(token)},
 	}
 
-	// step passes a check, unless it is the one at which the attempt stopped.
-	stoppedAt := stageOf(err)
-	step := func(name string, kinds []identity.Kind, pass func() Check) {
-		c.check(name, func() Check {
+	var checks []Check
+	for _, stage := range stages {
+		checks = append(checks, after(checks...).run(stage.name, func() Check {
 			switch {
-			case name == stoppedAt:
-				return identityFailure(err, name)
-			case kinds != nil && !slices.Contains(kinds, source.Kind):
-				return notNeeded("not needed for this source")
+			case stage.name == stageOf(err):
+				return identityFailure(err, stage.name)
+			case !stage.needed:
+				return skipped("not needed for this source")
 			}
-			return pass()
-		})
+			return stage.ifPassed
+		}))
 	}
-	onlyArc, managed := []identity.Kind{identity.Arc}, []identity.Kind{identity.Arc, identity.VM}
-	step("source", nil, func() Check {
-		return passed(strings.Join(append([]string{source.String() + "\nfrom " + source.Evidence}, source.Looked...), "\n  "))
-	})
-	step("settings", managed, func() Check {
-		if ignored := slices.Concat(source.Ignored, d.Overruled); len(ignored) > 0 {
-			return warned(strings.Join(ignored, "\n"), "remove what is not meant, so that every way of starting arclogin agrees")
+	return checks
+}
+
+func getToken(ctx context.Context, who login) (identity.Source, identity.Token, error) {
+	ctx, cancel := context.WithTimeout(ctx, who.token.Timeout.Value)
+	defer cancel()
+	if who.token.Login.IsApplication() {
+		source := identity.Source{
+			Kind:     identity.Entra,
+			Endpoint: who.token.Login.AuthorityURL(),
+			Evidence: "the kubeconfig's exec stanza",
 		}
-		return passed("none is ignored or overridden")
-	})
-	step("enrolment", onlyArc, func() Check {
-		if err == nil {
-			return passed("the agent has an identity")
-		}
-		return passed("no sign that the agent is not enrolled; the checks below will tell")
-	})
-	step("agent", managed, func() Check { return passed(source.String() + " answers") })
-	step("key", onlyArc, func() Check { return passed("readable as " + currentUser()) })
-	step("token", nil, func() Check { return describeToken(token) })
-	return *c
+		token, err := who.token.Get(ctx, who.client())
+		return source, token, err
+	}
+	source, err := who.token.Discover(ctx, who.client())
+	if err != nil {
+		return source, identity.Token{}, err
+	}
+	token, err := who.client().Token(ctx, source, who.token.Selector.Value, who.token.ServerID.Value)
+	return source, token, err
 }
 
 // stageOf names the check that err belongs to.
 func stageOf(err error) string {
-	failure, ok := errors.AsType[*identity.Error](err)
-	switch {
-	case err == nil:
+	if err == nil {
 		return ""
-	case !ok, failure.Source.Kind == identity.Entra, failure.KeyRead:
+	}
+	failure, ok := errors.AsType[*identity.Error](err)
+	if !ok || failure.Source.Kind == identity.Entra || failure.KeyRead {
 		return "token"
+	}
+	isDown := failure.Reason == identity.Unreachable || failure.Reason == identity.Unavailable
+	switch {
 	case failure.Reason == identity.NoSource, failure.Reason == identity.BadSetting:
 		return "source"
 	case failure.Reason == identity.NotEnrolled:
 		return "enrolment"
 	case failure.Reason == identity.KeyUnreadable, errors.Is(err, arc.ErrBadChallenge):
 		return "key"
-	case failure.Source.Kind == identity.VM && failure.Reason != identity.Unreachable && failure.Reason != identity.Unavailable:
+	case failure.Source.Kind == identity.VM && !isDown:
 		return "token"
 	}
 	return "agent"
@@ -90,7 +99,7 @@ func stageOf(err error) string {
 func identityFailure(err error, stage string) Check {
 	check := explained(err)
 	if stage != "source" {
-		check.Detail = err.Error() // the evidence has been shown
+		check.Detail = err.Error() // the evidence belongs to the source check
 	}
 	if stage == "key" {
 		check.Detail += " (as " + currentUser() + ")"
@@ -98,14 +107,35 @@ func identityFailure(err error, stage string) Check {
 	return check
 }
 
+// describeSource has the source on its first line, and the search trail below that.
+func describeSource(source identity.Source) Check {
+	detail := source.String() + "\nfrom " + source.Evidence
+	for _, place := range source.Looked {
+		detail += "\n  " + place
+	}
+	return passed(detail)
+}
+
+func checkSettings(ignored []string) Check {
+	if len(ignored) > 0 {
+		return warned(strings.Join(ignored, "\n"),
+			fix("remove what is not meant, so that every way of starting arclogin agrees"))
+	}
+	return passed("none is ignored or overridden")
+}
+
 func describeToken(token identity.Token) Check {
 	claims, err := safetext.ParseClaims(token.Value)
 	if err != nil {
-		return warned(err.Error(), explained(err).Remedy)
+		return warned(err.Error(), fix(explained(err).Remedy))
 	}
-	check := passed(claims.String())
+	audience := claims.Audience
+	if audience == invocation.AKSServerID {
+		audience = "AKS"
+	}
+	check := passed(claims.String()).withSummary("object ID: " + claims.ObjectID + ", for " + audience)
 	if _, clockWarning := advice.Life(token, time.Now()); clockWarning != "" {
-		check = warned(check.Detail+"\n"+clockWarning, advice.ClockHint)
+		check = warned(check.Detail+"\n"+clockWarning, fix(advice.ClockHint))
 	}
 	check.facts = Facts{ObjectID: claims.ObjectID, Tenant: claims.Tenant}
 	return check

@@ -6,182 +6,145 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"strings"
-	"time"
 
-	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/cluster"
-	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/kubelet"
-	"github.com/arclogin/arclogin/internal/program"
-	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/safetext"
-	"github.com/arclogin/arclogin/internal/setup"
 )
 
-// settling is how long a kubelet that systemd has restarted must last, to count as running.
-const settling = 20 * time.Second
-
-// inspected is the real one: the running process, or else what its unit would start.
-type inspected struct {
-	kubelet.Kubelet
-	// installed is what the next start would run.
-	installed kubelet.Kubelet
-	config    kubelet.Config
-	errConfig error
-	started   time.Time
-	// hasJoined is set if the file in --kubeconfig exists.
-	hasJoined bool
-}
-
-// findKubelet also gives d kubelet's environment and its provider flags.
-func (d *Doctor) findKubelet() Check {
-	installed, err := d.Machine.Installed(context.Background())
-	k, found := &inspected{Kubelet: installed, installed: installed}, cmp.Or(installed.Unit, "its default paths")
-	switch running, ok := d.Machine.RunningAs(installed); {
-	case ok:
-		k.Program, k.Args, k.Env, k.Dir, k.PID, k.Age = running.Program, running.Args, running.Env, running.Dir, running.PID, running.Age
-		k.started, found = time.Now().Add(-k.Age), fmt.Sprint("process ", k.PID)
-	case err != nil:
-		return explained(err)
-	case installed.Program == "" && installed.Unit != "":
-		return failed(advice.BadInput, "kubelet is not running, and its flags cannot be told from its unit", "start it", command("systemctl", "restart", installed.Unit))
-	case installed.Program == "":
-		return failed(advice.BadInput, "no kubelet is running here or in systemd-nspawn, and there is no kubelet.service, k3s or RKE2",
-			"install kubelet; if it is in another kind of container, run doctor in there")
+// checkKubelet passes if there is a kubelet whose flags are known.
+func checkKubelet(ctx context.Context, n *node) Check {
+	k := n.kubelet
+	var problem Check
+	switch {
+	case k.PID != 0:
+		return passed(fmt.Sprintf("%s, from process %d", k.Program, k.PID))
+	case k.Program == "" && k.Unit == "":
+		problem = misconfigured(
+			"no kubelet is running here or in systemd-nspawn, and there is no kubelet.service, k3s or RKE2",
+			fix("install kubelet; if it is in another kind of container, run doctor in there"))
+	case k.Program == "":
+		problem = whyNotRunning(ctx, n)
+		problem.Detail += "\nits flags cannot be told from its unit: " + k.Unknown
+	case filepath.IsAbs(k.Program) && !n.exists(k.Program):
+		problem = misconfigured(k.Unit+" starts "+k.Program+", which is not there",
+			fix("install kubelet there, or correct the unit's ExecStart=, which 'systemctl cat "+k.Unit+"' shows"))
+	default:
+		return passed(k.Program + ", from " + cmp.Or(k.Unit, "its default paths"))
 	}
-	k.config, k.errConfig = d.Machine.Config(k.Kubelet)
-	d.kubelet, d.Env = k, k.Env
-	d.ImageConfig, d.ImageBinDir = k.File(kubelet.ProviderConfigFlag), k.File(kubelet.ProviderDirFlag)
-	return passed(k.Program + ", from " + found)
-}
-
-// openKubeletsFiles opens those that kubelet would use.
-func (d Doctor) openKubeletsFiles() (f clusterFiles) {
-	if path := d.kubelet.File(kubelet.KubeconfigFlag); safefile.Exists(path) {
-		d.kubelet.hasJoined = true
-		// With rotation on, kubelet writes this file before it has the certificate.
-		if k := d.open(path); !k.isIssued() || k.config.User.ClientCertificate == "" || safefile.Exists(k.config.User.ClientCertificate) {
-			f.add(k)
-		}
-	}
-	if path := d.kubelet.File(kubelet.BootstrapFlag); safefile.Exists(path) {
-		f.token = d.open(path)
-	}
-	return f
-}
-
-// join returns the way that the files are meant for.
-func (d Doctor) join(f clusterFiles) cluster.Join {
-	if f.token == nil {
-		return setup.JoinMode(d.kubelet.Kubelet, "", false)
-	}
-	return setup.JoinMode(d.kubelet.Kubelet, f.token.path, f.token.hasStanza() && f.token.config.User.Impersonate != "")
-}
-
-// setupCommand returns the run of setup that keeps this node's cluster, if setup would also keep its identity.
-func (d Doctor) setupCommand(f clusterFiles, flags ...string) []Command {
-	from := f.issued
-	if f.token.hasStanza() {
-		from = f.token
-	}
-	if from == nil || from.hasStanza() && !program.IsArclogin(from.config.User.Exec.Command) {
-		return nil
-	}
-	return []Command{command(append([]string{"arclogin", "setup", "--from=" + from.path, "--no-acr"}, flags...)...)}
-}
-
-func (d Doctor) restartCommand() Command {
-	return command("systemctl", "restart", cmp.Or(d.kubelet.Unit, "kubelet"))
+	problem.facts.NodeReady = new(false)
+	return problem
 }
 
 // checkFiles looks for what makes kubelet exit before it tries to join.
-func (d Doctor) checkFiles(f clusterFiles) Check {
-	k := d.kubelet
-	const runSetup = "run 'arclogin setup' with --server URL --certificate-authority FILE"
-	switch absent := errors.Is(k.errConfig, fs.ErrNotExist); {
+func checkFiles(n *node) Check {
+	k := n.kubelet
+	configIsAbsent := errors.Is(n.errConfig, fs.ErrNotExist)
+	switch {
 	case k.Flag(kubelet.KubeconfigFlag) == "":
-		return failed(advice.BadInput, "kubelet has no --kubeconfig, so it joins no cluster", runSetup)
-	case f.token == nil && f.issued == nil:
-		return failed(advice.BadInput, "kubelet has no credentials: nothing usable is at "+strings.TrimSuffix(k.File(kubelet.KubeconfigFlag)+" or "+k.File(kubelet.BootstrapFlag), " or "), runSetup)
-	case absent && d.join(f) == cluster.Kubeadm && !k.hasJoined:
+		return misconfigured("kubelet has no --kubeconfig, so it joins no cluster", n.joinCluster())
+	case n.files.inUse() == nil:
+		paths := k.File(kubelet.KubeconfigFlag)
+		if bootstrap := k.File(kubelet.BootstrapFlag); bootstrap != "" {
+			paths += " or " + bootstrap
+		}
+		return misconfigured("kubelet has no credentials: nothing usable is at "+paths, n.joinCluster())
+	case configIsAbsent && n.awaitsKubeadm():
 		return passed("kubeadm join will write the rest")
-	case absent && d.join(f) == cluster.Kubeadm:
-		return failed(advice.BadInput, "kubelet's config is missing: "+k.errConfig.Error(), "have kubeadm write it again", command("kubeadm", "upgrade", "node", "phase", "kubelet-config"), d.restartCommand())
-	case absent:
-		return failed(advice.BadInput, "kubelet's config is missing: "+k.errConfig.Error(), "restore it, or have setup write one", d.setupCommand(f, "--restart")...)
-	case k.errConfig != nil:
-		return explained(k.errConfig)
+	case configIsAbsent && n.joinMode() == cluster.Kubeadm:
+		return misconfigured("kubelet's config is missing: "+n.errConfig.Error(), fix("have kubeadm write it again",
+			command("kubeadm", "upgrade", "node", "phase", "kubelet-config"), n.restartCommand()))
+	case configIsAbsent:
+		return misconfigured("kubelet's config is missing: "+n.errConfig.Error(),
+			n.changeSetting("restore it, or have setup write one", "restore it"))
+	case n.errConfig != nil:
+		return n.badFile(k.File(kubelet.ConfigFlag), explained(n.errConfig))
 	}
-	for _, path := range k.NamedFiles(k.config) {
-		if !safefile.Exists(path) {
-			return failed(advice.BadInput, "kubelet's flags or config name "+path+", which is not there", "restore it, or stop naming it; if setup wrote it, run setup again")
+
+	for _, path := range k.NamedFiles(n.config) {
+		if !n.exists(path) {
+			return n.badFile(path, misconfigured("kubelet's flags or config name "+path+", which is not there",
+				fix("restore it, or stop naming it")))
+		}
+		if isEmptyFile(n.machine.Root + path) {
+			return n.badFile(path, misconfigured("kubelet's flags or config name "+path+", which is empty",
+				fix("restore it, or stop naming it")))
 		}
 	}
 	return passed("those that kubelet names are there")
 }
 
-// checkJoin holds kubelet's flags against the way that its kubeconfig is meant for.
-func (d Doctor) checkJoin(f clusterFiles) Check {
-	k, join := d.kubelet, d.join(f)
-	problem, flags := "", []string{"--restart"}
+// badFile returns problem, with setup as its remedy if setup would write the file at path again.
+func (n *node) badFile(path string, problem Check) Check {
+	if !n.record.hasDrifted(path) {
+		return problem
+	}
+	return failed(problem.code, problem.Detail, fix("have setup write it again", n.setupCommands()...))
+}
+
+// joinCluster is the remedy for a kubelet that has no credentials.
+func (n *node) joinCluster() remedy {
+	const firstRun = "run 'arclogin setup' with --cluster RESOURCE_ID, or with --server URL --certificate-authority FILE"
 	switch {
-	case join.UsesCertificate():
-		return passed("by " + string(join) + ": kubelet uses a certificate")
+	case !n.setupCanAddFlags():
+		return fix(firstRun + ", and give kubelet the flags that it prints")
+	case n.record.hasJoin:
+		return fix("have setup write its files again", n.setupCommands()...)
+	}
+	return fix(firstRun)
+}
+
+// checkJoin holds kubelet's flags against the join mode that its kubeconfig is meant for.
+func checkJoin(n *node) Check {
+	k, mode := n.kubelet, n.joinMode()
+	if mode.UsesCertificate() {
+		return passed("by " + string(mode) + ": kubelet uses a certificate")
+	}
+
+	actsAs := n.files.token.config.User.Impersonate
+	nameInFile, actsAsNode := strings.CutPrefix(actsAs, cluster.NodePrefix)
+	var problem, byHand string
+	switch {
 	case k.Flag(kubelet.BootstrapFlag) != "":
 		problem = "has a --bootstrap-kubeconfig that is not there, so it exits"
-	case k.config.RotateCertificates:
+		byHand = "remove that flag"
+	case n.config.RotateCertificates:
 		problem = "has rotateCertificates on, so it uses the token only to ask for a certificate"
-	case join == cluster.Impersonate && f.token.config.User.Impersonate != cluster.NodePrefix+k.NodeName():
-		problem = "registers as " + k.NodeName() + ", while the file acts as " + safetext.Excerpt(f.token.config.User.Impersonate)
+		byHand = "turn rotateCertificates off"
+	case mode == cluster.Impersonate && actsAs != cluster.NodePrefix+k.NodeName():
+		problem = "registers as " + k.NodeName() + ", while the file acts as " + safetext.Excerpt(actsAs)
+		byHand = "make kubelet's --hostname-override and the file agree"
 	default:
-		return passed(string(join) + ": kubelet uses the token for every request")
+		return passed(string(mode) + ": kubelet uses the token for every request")
 	}
+
 	// The role was granted for the name in the file.
-	if name, isNode := strings.CutPrefix(f.token.config.User.Impersonate, cluster.NodePrefix); isNode && name != k.NodeName() {
-		flags = append(flags, "--node-name="+name)
+	var flags []string
+	if actsAsNode && nameInFile != k.NodeName() {
+		flags = []string{"--node-name=" + nameInFile}
 	}
-	return failed(advice.BadInput, f.token.path+" is for --join "+string(join)+", but kubelet "+problem, "make them fit", d.setupCommand(f, flags...)...)
+	return misconfigured(n.files.token.path+" is for --join "+string(mode)+", but kubelet "+problem,
+		n.changeSetting("run setup again to correct kubelet's flags", byHand, flags...))
 }
 
-func (d Doctor) checkRunning(ctx context.Context) Check {
-	k := d.kubelet
-	state := invocation.Env{}
-	if k.Unit != "" && d.Machine.HasSystemd() {
-		output, err := d.Machine.Systemctl(ctx, "show", "--property=SubState,NRestarts,UnitFileState", k.Unit)
-		if err != nil {
-			return explained(err)
-		}
-		state = invocation.ParseEnv(strings.Fields(output))
+// checkVersion holds kubelet's version against the API server's.
+func checkVersion(ctx context.Context, n *node, asKubelet session) Check {
+	ours, err := n.version()
+	if err != nil {
+		return unknown(err)
 	}
-	up, restarted := k.PID != 0, cmp.Or(state.Get("NRestarts"), "0") != "0"
-	if k.PID != 0 && restarted && k.Age < settling {
-		select {
-		case <-time.After(settling - k.Age):
-		case <-ctx.Done():
-		}
-		now, _ := d.Machine.RunningAs(k.installed)
-		up = now.PID == k.PID
+	text, err := asKubelet.api.Version(ctx, asKubelet.who)
+	if err != nil {
+		return unknown(err)
 	}
-	switch subState := state.Get("SubState"); {
-	case !up && (k.PID != 0 || subState == "auto-restart" || subState == "failed"):
-		return failed(advice.BadInput, "kubelet keeps exiting; its last error was: "+d.Machine.LastError(ctx, k.Unit), "mend that; 'journalctl -u "+k.Unit+"' has the rest")
-	case !up && (strings.HasPrefix(subState, "start") || subState == "running"):
-		return failed(advice.BadInput, "kubelet is still being started", "wait; 'systemctl status "+k.Unit+"' shows for what")
-	case !up:
-		return failed(advice.BadInput, "kubelet is stopped", "start it", d.restartCommand())
-	case d.Machine.HasOldCommandLine(k.installed):
-		return warned("kubelet's unit has a new command line, and setup's drop-in still gives it the old one", "renew the drop-in", command("arclogin", "setup", "--no-acr", "--restart"))
-	case k.IsStale(k.installed):
-		return warned("kubelet's flags or config have changed since it started, and it still runs with the old ones", "restart it", command("systemctl", "daemon-reload"), d.restartCommand())
-	case state.Get("UnitFileState") == "disabled":
-		return warned("kubelet is running, but will not start at the next boot", "enable it", command("systemctl", "enable", k.Unit))
+	theirs, err := kubelet.ParseVersion(text)
+	if err != nil {
+		return skipped("not known: the API server gives no version that doctor knows")
 	}
-	return passed("kubelet is running")
-}
-
-// startedAfter reports whether a heartbeat is an earlier kubelet's. It asks only of a young one,
-// because a clock that was set after the boot makes any heartbeat look old.
-func (k *inspected) startedAfter(heartbeat time.Time) bool {
-	return k.Age < 2*time.Minute && heartbeat.Before(k.started.Truncate(time.Second))
+	if problem := kubelet.SkewProblem(ours, theirs); problem != "" {
+		return warned(problem, fix("install kubelet "+theirs.String()+", and restart it"))
+	}
+	return passed("kubelet " + ours.String() + " may run under API server " + theirs.String())
 }

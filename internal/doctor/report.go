@@ -3,34 +3,16 @@ package doctor
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/safetext"
 )
 
-// Status is how a check went.
-type Status string
-
-// Only Fail affects the exit code.
-const (
-	OK      Status = "ok"
-	Warn    Status = "warn"
-	Fail    Status = "fail"
-	Skipped Status = "skipped"
-)
-
-// Check is the result of one check.
-type Check struct {
-	Name   string `json:"name"`
-	Status Status `json:"status"`
-	// Detail and Remedy may have several lines. Commands carry the remedy out.
-	Detail   string    `json:"detail"`
-	Remedy   string    `json:"remedy"`
-	Commands []Command `json:"-"`
-	code     advice.Code
-	facts    Facts
+// Report is one round of checks, in the order in which a node meets them.
+type Report struct {
+	Checks []Check
+	// Strict makes a warning count as a failure.
+	Strict bool
 }
 
 // Facts are what a monitor wants without reading prose. Each is left out if it is not known.
@@ -38,68 +20,59 @@ type Facts struct {
 	ObjectID           string    `json:"objectId,omitempty"`
 	Tenant             string    `json:"tenant,omitempty"`
 	CertificateExpires time.Time `json:"certificateExpires,omitzero"`
+	// CAExpires is the earliest end among the CAs in the kubeconfig that is in use.
+	CAExpires time.Time `json:"caExpires,omitzero"`
+	// NodeReady is true if kubelet is running and has itself reported the node Ready.
+	NodeReady *bool `json:"nodeReady,omitempty"`
 }
 
-// Command is a shell command as words that are already quoted.
-type Command []string
-
-// command quotes every word, since any may have come from outside.
-func command(words ...string) Command {
-	quoted := make(Command, len(words))
-	for i, word := range words {
-		quoted[i] = safetext.Quote(word)
-	}
-	return quoted
-}
-
-func passed(detail string) Check { return Check{Status: OK, Detail: detail} }
-func notNeeded(why string) Check { return Check{Status: Skipped, Detail: why} }
-
-func warned(detail, remedy string, commands ...Command) Check {
-	return Check{Status: Warn, Detail: detail, Remedy: remedy, Commands: commands}
-}
-
-func failed(code advice.Code, detail, remedy string, commands ...Command) Check {
-	return Check{Status: Fail, Detail: detail, Remedy: remedy, Commands: commands, code: code}
-}
-
-// Report is one round of checks, in the order in which a node meets them.
-type Report []Check
-
-// Code returns the exit code of the first failure.
+// Code returns the exit code: that of the first failure, or advice.Other if only warnings count.
 func (r Report) Code() advice.Code {
-	if at := slices.IndexFunc(r, func(c Check) bool { return c.Status == Fail }); at >= 0 {
-		return r[at].code
+	for _, c := range r.Checks {
+		if c.Status == Fail {
+			return c.code
+		}
+	}
+	if len(r.failures()) > 0 {
+		return advice.Other
 	}
 	return advice.OK
 }
 
-// with returns the names of the checks that have status.
-func (r Report) with(status Status) (names []string) {
-	for _, c := range r {
-		if c.Status == status {
-			names = append(names, c.Name)
-		}
+// failures returns the checks that make the exit code other than 0.
+func (r Report) failures() []Check {
+	if r.Strict {
+		return r.with(Fail, Warn)
 	}
-	return names
+	return r.with(Fail)
 }
 
-// Since returns the checks whose verdict differs from the earlier report's.
+func (r Report) with(statuses ...Status) []Check {
+	return slices.DeleteFunc(slices.Clone(r.Checks), func(c Check) bool { return !slices.Contains(statuses, c.Status) })
+}
+
+// newFailures returns the failures that earlier did not have with the same remedy.
 // Details do not count: they hold times and port numbers.
-func (r Report) Since(earlier Report) Report {
-	return slices.DeleteFunc(slices.Clone(r), func(c Check) bool {
-		return slices.ContainsFunc(earlier, func(e Check) bool {
-			return e.Name == c.Name && e.Status == c.Status && e.fullRemedy() == c.fullRemedy()
+func (r Report) newFailures(earlier Report) []Check {
+	return slices.DeleteFunc(r.failures(), func(c Check) bool {
+		return slices.ContainsFunc(earlier.failures(), func(e Check) bool {
+			return e.Name == c.Name && e.fullRemedy() == c.fullRemedy()
 		})
 	})
 }
 
-func (c Check) fullRemedy() string {
-	remedy := c.Remedy
-	for _, command := range c.Commands {
-		remedy += "\n" + strings.Join(command, " ")
+func (r Report) facts() Facts {
+	var all Facts
+	for _, c := range r.Checks {
+		all = Facts{
+			ObjectID:           cmp.Or(all.ObjectID, c.facts.ObjectID),
+			Tenant:             cmp.Or(all.Tenant, c.facts.Tenant),
+			CertificateExpires: cmp.Or(all.CertificateExpires, c.facts.CertificateExpires),
+			CAExpires:          cmp.Or(all.CAExpires, c.facts.CAExpires),
+			NodeReady:          cmp.Or(all.NodeReady, c.facts.NodeReady),
+		}
 	}
-	return remedy
+	return all
 }
 
 // Document is the report for programs. Its field names are a promise to users.
@@ -111,33 +84,9 @@ type Document struct {
 
 // Document returns the report with each remedy's commands as its last lines.
 func (r Report) Document() Document {
-	document := Document{OK: r.Code() == advice.OK, Checks: slices.Clone(r)}
-	for i, c := range r {
-		document.Checks[i].Remedy = c.fullRemedy()
-		document.ObjectID, document.Tenant = cmp.Or(document.ObjectID, c.facts.ObjectID), cmp.Or(document.Tenant, c.facts.Tenant)
-		document.CertificateExpires = cmp.Or(document.CertificateExpires, c.facts.CertificateExpires)
+	checks := slices.Clone(r.Checks)
+	for i, c := range checks {
+		checks[i].Remedy = c.fullRemedy()
 	}
-	return document
-}
-
-// chain runs checks that each need the one before, so that one cause gives one failure.
-type chain struct {
-	report *Report
-	// brokenAt names the check that failed, if one has.
-	brokenAt string
-}
-
-func (c *chain) check(name string, run func() Check) {
-	result := notNeeded("needs " + c.brokenAt)
-	if c.brokenAt == "" {
-		result = run()
-	}
-	if result.Status == Fail {
-		c.brokenAt = name
-	}
-	if len(result.Commands) > 0 {
-		result.Remedy += ":"
-	}
-	result.Name, result.Detail, result.Remedy = name, safetext.Lines(result.Detail), safetext.Lines(result.Remedy)
-	*c.report = append(*c.report, result)
+	return Document{OK: r.Code() == advice.OK, Facts: r.facts(), Checks: checks}
 }

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,53 +15,111 @@ const (
 	statusWidth = 9
 	nameWidth   = 16
 	detailWidth = width - statusWidth - nameWidth
+	// commandIndent sets off the lines that are meant to be copied.
+	commandIndent = "    "
 )
 
-// Text returns the checks for people, aligned and within 100 columns.
-func (r Report) Text(colour bool) string {
+// Style says how the text looks.
+type Style struct {
+	Colour bool
+	// Verbose shows all of every check. Without it, one that needs no action takes one line.
+	Verbose bool
+}
+
+// Text returns the checks and the verdict for people, aligned and within 100 columns.
+func (r Report) Text(style Style) string {
 	var out strings.Builder
-	for _, c := range r {
+	for _, c := range r.Checks {
 		status := fmt.Sprintf("%-*s", statusWidth, c.Status)
-		if code := map[Status]int{OK: 32, Warn: 33, Fail: 31, Skipped: 2}[c.Status]; colour {
-			status = fmt.Sprintf("\x1b[%dm%s\x1b[0m", code, status)
+		if style.Colour {
+			status = coloured(status, c.Status)
 		}
-		writeColumn(&out, fmt.Sprintf("%s%-*s", status, nameWidth, c.Name), c.Detail)
-		// A hint's indented lines are to be copied, as commands are, and need the whole width.
-		remedy, snippets, _ := strings.Cut(c.Remedy, "\n  ")
-		if remedy != "" {
-			writeColumn(&out, fmt.Sprintf("%*s", statusWidth+nameWidth, "fix: "), remedy)
+		if !style.Verbose && !c.isComplaint() {
+			c.Detail = oneLine(cmp.Or(c.summary, c.Detail))
 		}
-		for snippet := range strings.Lines(snippets) {
-			out.WriteString("    " + strings.Join(fit(strings.TrimSpace(snippet), width-4), "\n    ") + "\n")
-		}
-		for _, command := range c.Commands {
-			out.WriteString(command.wrapped())
-		}
+		writeCheck(&out, status, c)
+	}
+	return out.String() + "\n" + r.verdict()
+}
+
+// Progress returns what a run is waiting for, in words that are not those of a verdict.
+// It has the remedies, because the wait may be for someone to carry them out.
+func Progress(waitingFor []Check) string {
+	var out strings.Builder
+	for _, c := range waitingFor {
+		writeCheck(&out, fmt.Sprintf("%-*s", statusWidth, "waiting"), c)
 	}
 	return out.String()
 }
 
-// Summary returns the closing line of the text.
-func (r Report) Summary() string {
-	if failures := r.with(Fail); failures != nil {
-		return fmt.Sprintf("\nFailed: %s (exit code %d).\n", strings.Join(failures, ", "), r.Code())
-	} else if warnings := r.with(Warn); warnings != nil {
-		return "\nNo check failed. Warnings: " + strings.Join(warnings, ", ") + ".\n"
+func (r Report) verdict() string {
+	var line string
+	failures, warnings := r.failures(), r.with(Warn)
+	switch {
+	case len(failures) > 0 && len(r.with(Fail)) == 0:
+		line = fmt.Sprintf("Failed under --strict: %s (exit code %d).", names(failures), r.Code())
+	case len(failures) > 0:
+		line = fmt.Sprintf("Failed: %s (exit code %d).", names(failures), r.Code())
+	case len(warnings) > 0:
+		line = "No check failed. Warnings: " + names(warnings) + "."
+	default:
+		line = "No check failed."
 	}
-	return "\nNo check failed.\n"
+	return strings.Join(wrap(line, width), "\n") + "\n"
+}
+
+func names(checks []Check) string {
+	list := make([]string, len(checks))
+	for i, c := range checks {
+		list[i] = c.Name
+	}
+	return strings.Join(list, ", ")
+}
+
+func coloured(text string, status Status) string {
+	const green, yellow, red, dim = 32, 33, 31, 2
+	codes := map[Status]int{OK: green, Warn: yellow, Fail: red, Skipped: dim}
+	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", codes[status], text)
+}
+
+// oneLine returns as much of text's first line as fits the column.
+func oneLine(text string) string {
+	const ellipsis = "..."
+	first, _, _ := strings.Cut(text, "\n")
+	if runes := []rune(first); len(runes) > detailWidth {
+		return string(runes[:detailWidth-len(ellipsis)]) + ellipsis
+	}
+	return first
+}
+
+func writeCheck(out *strings.Builder, status string, c Check) {
+	writeColumn(out, fmt.Sprintf("%s%-*s", status, nameWidth, c.Name), c.Detail)
+	// A hint's indented lines are to be copied, as commands are, and need the whole width.
+	advice, snippets, _ := strings.Cut(c.Remedy, "\n  ")
+	if advice != "" {
+		writeColumn(out, fmt.Sprintf("%*s", statusWidth+nameWidth, "fix: "), advice)
+	}
+	for snippet := range strings.Lines(snippets) {
+		for _, line := range wrap(strings.TrimSpace(snippet), width-len(commandIndent)) {
+			out.WriteString(commandIndent + line + "\n")
+		}
+	}
+	for _, command := range c.Commands {
+		out.WriteString(command.wrapped())
+	}
 }
 
 func writeColumn(out *strings.Builder, label, text string) {
 	for paragraph := range strings.SplitSeq(text, "\n") {
-		for _, line := range fit(paragraph, detailWidth) {
+		for _, line := range wrap(paragraph, detailWidth) {
 			out.WriteString(strings.TrimRight(label+line, " ") + "\n")
 			label = strings.Repeat(" ", statusWidth+nameWidth)
 		}
 	}
 }
 
-// fit leaves a short line as it is, and otherwise wraps it, keeping its indent.
-func fit(text string, limit int) (lines []string) {
+// wrap leaves a short line as it is, and otherwise breaks it, keeping its indent.
+func wrap(text string, limit int) []string {
 	if utf8.RuneCountInString(text) <= limit {
 		return []string{text}
 	}
@@ -68,6 +127,7 @@ func fit(text string, limit int) (lines []string) {
 	if strings.HasPrefix(text, "  ") {
 		indent = "  "
 	}
+	var lines []string
 	for _, line := range safetext.Wrap(text, limit-len(indent)) {
 		for piece := range slices.Chunk([]rune(line), limit-len(indent)) {
 			lines = append(lines, indent+string(piece))
@@ -76,20 +136,26 @@ func fit(text string, limit int) (lines []string) {
 	return lines
 }
 
-// wrapped breaks the command between words, so that it still runs when pasted.
+// wrapped breaks the command into lines, so that it still runs when pasted.
 func (c Command) wrapped() string {
-	const continued = " \\\n"
+	const continued = ` \`
 	var out strings.Builder
-	line := "    " + c[0]
+	line := commandIndent + c[0]
 	for _, word := range c[1:] {
-		if utf8.RuneCountInString(line+" "+word+continued) > width+1 {
-			out.WriteString(line + continued)
-			line = "       "
+		if utf8.RuneCountInString(line+" "+word+continued) > width {
+			out.WriteString(line + continued + "\n")
+			line = commandIndent + "   "
 		}
 		line += " "
-		// A word too long for any line goes on at the margin, where the shell joins it up again.
-		for quote := word[:len(word)-len(strings.TrimPrefix(word, "'"))]; len(line+word) > width-2 && isPlain(word); {
-			at := width - len(line) - 4
+
+		// A word too long for any line goes on at the left margin, where the shell joins it up again.
+		// A backslash does not continue a line inside quotes, so those are closed and opened again.
+		quote := ""
+		if strings.HasPrefix(word, "'") {
+			quote = "'"
+		}
+		for len(line+word+continued) > width && canSplit(word) {
+			at := width - len(line) - len(continued) - len("''")
 			out.WriteString(line + word[:at] + quote + "\\\n")
 			line, word = "", quote+word[at:]
 		}
@@ -98,7 +164,10 @@ func (c Command) wrapped() string {
 	return out.String() + line + "\n"
 }
 
-// isPlain reports whether a quoted word is ASCII, and has at most one pair of quotes, round all of it.
-func isPlain(word string) bool {
-	return safetext.ContainsOnly(word, "-_.,:/@=+") || word[0] == '\'' && strings.Count(word, "'") == 2 && len(word) == utf8.RuneCountInString(word)
+// canSplit reports whether a quoted word is ASCII, and has at most one pair of quotes, round all of it.
+func canSplit(word string) bool {
+	isBare := safetext.ContainsOnly(word, "-_.,:/@=+")
+	isQuotedOnce := strings.HasPrefix(word, "'") && strings.Count(word, "'") == 2
+	isASCII := len(word) == utf8.RuneCountInString(word)
+	return isBare || isQuotedOnce && isASCII
 }

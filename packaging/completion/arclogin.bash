@@ -18,7 +18,7 @@ _arclogin() {
 	rbac:--join) words='bootstrap kubeadm impersonate direct' ;;
 	rbac:--source) words='auto arc vm' ;;
 	apiserver-config:--source) words='auto arc vm' ;;
-	doctor:--output | doctor:-o) words='text json' ;;
+	doctor:--output | doctor:-o) words='text json prometheus' ;;
 	doctor:--source) words='auto arc vm' ;;
 	esac
 	if [[ $current == -* ]]; then
@@ -31,7 +31,7 @@ _arclogin() {
 		docker-credential) words='--source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --help' ;;
 		rbac) words='--join --node-name --user --group --per-pod --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
 		apiserver-config) words='--as-node --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
-		doctor) words='--node --kubeconfig --registry --image-config --image-bin-dir --kubelet-version --wait --output --registry-suffix --registry-audience --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
+		doctor) words='--node --kubeconfig --registry --image-config --image-bin-dir --strict --kubelet-version --wait --output --registry-suffix --registry-audience --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
 		version) words='--help' ;;
 		help) words='--help' ;;
 		esac

@@ -1,0 +1,105 @@
+package doctor
+
+import (
+	"context"
+	"slices"
+
+	"github.com/arclogin/arclogin/internal/apiserver"
+	"github.com/arclogin/arclogin/internal/invocation"
+)
+
+// round is one pass through the checks.
+func (d Doctor) round(ctx context.Context) []Check {
+	if d.Node {
+		return d.examineNode(ctx)
+	}
+	return d.examineFiles(ctx)
+}
+
+// examineFiles checks what doctor's flags name. The files are read first, because they say which identity to try.
+func (d Doctor) examineFiles(ctx context.Context) []Check {
+	var files kubeconfigs
+	if d.Kubeconfig != "" {
+		// A stanza must work without the shell's variables.
+		files = files.with(openKubeconfig("", d.Kubeconfig, nil, d.connection(d.Env)))
+	}
+	var pulls providerConfig
+	if d.ImageConfig != "" {
+		pulls = d.openNamedProvider(ctx)
+	}
+
+	puller := d.pullLogin(d.Env, pulls.entry)
+	identity := checkIdentity(ctx, d.clusterLogin(files.token, puller))
+	var joining []Check
+	if d.Kubeconfig != "" {
+		joining = checkKubeconfigAlone(ctx, files, after(identity...), d.Token.Timeout.Value)
+	}
+	return slices.Concat(identity, joining, d.checkPulls(ctx, pulls, puller, after(identity...)))
+}
+
+// examineNode checks what kubelet really runs with.
+func (d Doctor) examineNode(ctx context.Context) []Check {
+	n, err := d.inspectNode(ctx)
+	found := open.run("kubelet", func() Check {
+		if err != nil {
+			return explained(err)
+		}
+		return checkKubelet(ctx, n)
+	})
+	if found.Status == Fail {
+		return []Check{found}
+	}
+
+	pulls := d.openKubeletsProvider(ctx, n)
+	puller := d.pullLogin(n.kubelet.Env, pulls.entry)
+	identity := checkIdentity(ctx, d.clusterLogin(n.files.token, puller))
+	if n.kubelet.Embedded {
+		// k3s and RKE2 join by themselves.
+		checks := slices.Concat([]Check{found}, identity, d.checkPulls(ctx, pulls, puller, after(identity...)))
+		return append(checks, runningGate(n, checks).run("running", func() Check { return checkRunning(ctx, n, checks) }))
+	}
+
+	files := open.run("files", func() Check { return checkFiles(n) })
+	joining, asKubelet := checkMembership(ctx, n, files, identity, d.Token.Timeout.Value)
+	checks := slices.Concat([]Check{found, files}, identity, joining,
+		d.checkPulls(ctx, pulls, puller, after(identity...)),
+		[]Check{
+			asKubelet.gate.run("version", func() Check { return checkVersion(ctx, n, asKubelet) }),
+			asKubelet.gate.run("logs", func() Check { return checkLogs(ctx, n, asKubelet) }),
+			after(files).run("port", func() Check { return checkPort(n) }),
+			asKubelet.gate.run("dns", func() Check { return checkDNS(ctx, n, asKubelet) }),
+		})
+
+	// These come last, because what they find is most often the result of something above.
+	checks = append(checks, open.run("drift", func() Check { return checkDrift(n, checks) }))
+	running := runningGate(n, checks).run("running", func() Check { return checkRunning(ctx, n, checks) })
+	registered := after(running).or(asKubelet.gate).run("node", func() Check { return checkNode(ctx, n, asKubelet) })
+	if n.kubelet.PID == 0 || running.Status == Fail {
+		registered.facts.NodeReady = new(false) // the Node object stays Ready for a while after kubelet ends
+	}
+	return append(checks, running, registered)
+}
+
+// checkPulls asks the registry as puller, and then checks the provider's config and runs the provider.
+func (d Doctor) checkPulls(ctx context.Context, pulls providerConfig, puller login, hasToken gate) []Check {
+	var checks []Check
+	if d.Registry != "" {
+		checks = checkRegistry(ctx, puller, d.image(), hasToken)
+	}
+	if pulls.verdict.Status == "" {
+		return checks
+	}
+	config := open.run("image-config", func() Check { return pulls.verdict })
+	if pulls.entry == nil {
+		return append(checks, config)
+	}
+	runs := after(config).or(hasToken).or(after(checks...)).run("provider", func() Check {
+		return checkProvider(ctx, *pulls.entry, puller, d.image())
+	})
+	return append(checks, config, runs)
+}
+
+// connection says how a program with the environment env reaches an API server.
+func (d Doctor) connection(env invocation.Env) apiserver.Options {
+	return apiserver.Options{Dial: d.Dial, Getenv: env.Get, Log: d.Log, Timeout: d.Token.Timeout.Value}
+}
