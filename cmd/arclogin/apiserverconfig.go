@@ -17,7 +17,8 @@ func apiServerConfigCommand() command {
 		examples: `  sudo arclogin apiserver-config --server-id APPLICATION_ID >authentication.yaml
   sudo arclogin apiserver-config --server-id https://management.azure.com --as-node`,
 		declare: func(set *invocation.FlagSet) action {
-			asNode := set.Bool("as-node", false, "make each Arc machine in this one's resource group the node of its own name")
+			asNode := set.Bool("as-node", false,
+				"make each Arc machine in this one's resource group the node of its own name")
 			token := invocation.NewToken()
 			token.Options().AddTo(set)
 			set.Lookup("server-id").DefValue = "" // AKS's is no default for another cluster

@@ -76,8 +76,9 @@ func (b Binding) token(
 	ctx context.Context, network Network, request *providerv1.CredentialProviderRequest, audience string,
 ) (string, error) {
 	if request.ServiceAccountToken == "" {
-		return "", badinput.Errorf("the request has no service account token, and an identity binding never uses the node's identity").
-			WithFix("give the pod a service account, and the provider tokenAttributes with the audience api://AKSIdentityBinding")
+		const cause = "the request has no service account token, and an identity binding never uses the node's identity"
+		return "", badinput.Errorf(cause).WithFix("give the pod a service account, " +
+			"and the provider's entry tokenAttributes with the audience api://AKSIdentityBinding")
 	}
 	clientID, err := b.clientID(request.ServiceAccountAnnotations)
 	if err != nil {
@@ -154,7 +155,8 @@ func (b Binding) post(ctx context.Context, transport *http.Transport, form url.V
 	}
 	log.Trace("POST " + target + ": " + reply.StatusLine())
 	if reply.Busy() {
-		return "", &wire.Transient{Err: b.errorf(Unreachable, "is unavailable: %s", reply.Message()), After: reply.RetryAfter()}
+		busy := b.errorf(Unreachable, "is unavailable: %s", reply.Message())
+		return "", &wire.Transient{Err: busy, After: reply.RetryAfter()}
 	}
 	if reply.Status != http.StatusOK {
 		return "", b.errorf(Refused, "refused: %s", reply.Message())

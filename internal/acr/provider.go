@@ -152,7 +152,9 @@ func (p Provider) forPod(
 }
 
 // login gets an Entra token, and exchanges it at the registry.
-func (p Provider) login(ctx context.Context, server string, getToken func() (string, error)) (providerv1.AuthConfig, error) {
+func (p Provider) login(
+	ctx context.Context, server string, getToken func() (string, error),
+) (providerv1.AuthConfig, error) {
 	// Loading the trust store is most of a login's work, so it is done while the token is on its way.
 	// The handshake uses the same copy, and reports any error.
 	go func() { _, _ = x509.SystemCertPool() }()

@@ -20,5 +20,6 @@ func forBinding(failure *acr.BindingError) (Code, string) {
 		return SourceRefused, "check that the identity has a binding to this cluster, and that the pod's service account " +
 			"has the verb use-managed-identity on its client ID"
 	}
-	return Untrusted, "check --ib-sni-name and --ib-apiserver-ip, and that " + acr.BindingCAFile + " is the cluster's present CA"
+	return Untrusted, "check --ib-sni-name and --ib-apiserver-ip, and that " + acr.BindingCAFile +
+		" is the cluster's present CA"
 }

@@ -102,8 +102,9 @@ func (s *session) readCluster(ctx context.Context) (Cluster, error) {
 	}
 	properties := resource.Properties
 	if !properties.AADProfile.Managed {
-		return Cluster{}, badinput.Errorf("the cluster %s has no Entra authentication, so it accepts no managed identity", s.id.name).
-			WithFix("turn it on, which cannot be undone: " + s.id.az("update") + " --enable-aad --aad-admin-group-object-ids=GROUP_ID")
+		const cause = "the cluster %s has no Entra authentication, so it accepts no managed identity"
+		enable := s.id.az("update") + " --enable-aad --aad-admin-group-object-ids=GROUP_ID"
+		return Cluster{}, badinput.Errorf(cause, s.id.name).WithFix("turn it on, which cannot be undone: " + enable)
 	}
 
 	cluster := Cluster{

@@ -58,7 +58,8 @@ func (c Cluster) WhyUnreachable() string {
 			"and DNS that resolves the API server's name to its private address"
 	case len(c.AuthorizedRanges) > 0:
 		return "the API server answers only the authorized IP ranges " + strings.Join(c.AuthorizedRanges, ", ") +
-			": add this site's public address to them with '" + c.ID.az("update") + " --api-server-authorized-ip-ranges=ALL,THE,RANGES'"
+			": add this site's public address to them with '" +
+			c.ID.az("update") + " --api-server-authorized-ip-ranges=ALL,THE,RANGES'"
 	}
 	return ""
 }

@@ -67,7 +67,8 @@ func (s *session) try(req *http.Request) ([]byte, error) {
 	if failure.Reason == NoRole {
 		failure.Grant = grantCommand(s.id, s.token)
 		if s.awaitsRole.CompareAndSwap(false, true) {
-			s.network.Notify("this machine may not read the cluster yet; waiting until --timeout for an admin to run: " + failure.Grant)
+			s.network.Notify("this machine may not read the cluster yet; " +
+				"waiting until --timeout for an admin to run: " + failure.Grant)
 		}
 	}
 	if failure.Reason == NoRole || failure.Reason == Unreachable {

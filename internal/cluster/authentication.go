@@ -78,7 +78,8 @@ func NodeAuthentication(token safetext.Claims) (string, Machine, error) {
 		return "", Machine{}, badinput.Errorf(cause, token.ResourceID).
 			WithFix("run it on an Arc machine in the nodes' resource group, with no user-assigned identity chosen")
 	}
-	rule := `has(claims.xms_mirid) && claims.xms_mirid.split("/").size() == 9 && claims.xms_mirid` + startsWithFold(idPrefix)
+	rule := `has(claims.xms_mirid) && claims.xms_mirid.split("/").size() == 9 && claims.xms_mirid` +
+		startsWithFold(idPrefix)
 	quotedForYAML := strings.ReplaceAll(rule, "'", "''")
 	config, err := authentication(token, fmt.Sprintf(asNode, quotedForYAML))
 	return config, own, err
@@ -91,7 +92,8 @@ func parseMachineID(id string) (machine Machine, idPrefix string, ok bool) {
 		return Machine{}, "", false
 	}
 	subscription, group, name := parts[2], parts[4], parts[8]
-	idPrefix = "/subscriptions/" + subscription + "/resourcegroups/" + group + "/providers/Microsoft.HybridCompute/machines/"
+	idPrefix = "/subscriptions/" + subscription + "/resourcegroups/" + group +
+		"/providers/Microsoft.HybridCompute/machines/"
 	return Machine{ResourceGroup: group, NodeName: strings.ToLower(name)}, idPrefix, strings.EqualFold(id, idPrefix+name)
 }
 

@@ -38,7 +38,8 @@ func parseAzureConfig(name string, data []byte) (azureConfig, error) {
 	}
 	_, isKnown := acr.CloudNamed(c.cloud)
 	if !isKnown && !c.isCustomCloud() {
-		c.unknownCloud = file.badValue("cloud", acr.CloudNames()+" or AzureStackCloud; for another cloud, give --authority-host")
+		want := acr.CloudNames() + " or AzureStackCloud; for another cloud, give --authority-host"
+		c.unknownCloud = file.badValue("cloud", want)
 	}
 	return c, file.err
 }
@@ -57,14 +58,17 @@ func (c azureConfig) identityFlag() string {
 func (c azureConfig) servicePrincipal(path string) (providerv1.AuthConfig, error) {
 	// "msi" is the placeholder of a cluster that has no service principal.
 	if c.clientID == "" || c.secret == "" || strings.EqualFold(c.clientID, "msi") {
-		err := badinput.Errorf("%s turns the managed identity off, and has no service principal", safetext.Line(path))
-		return providerv1.AuthConfig{}, err.WithFix("set useManagedIdentityExtension to true, or set aadClientId and aadClientSecret")
+		const cause = "%s turns the managed identity off, and has no service principal"
+		return providerv1.AuthConfig{}, badinput.Errorf(cause, safetext.Line(path)).
+			WithFix("set useManagedIdentityExtension to true, or set aadClientId and aadClientSecret")
 	}
 	return providerv1.AuthConfig{Username: c.clientID, Password: c.secret}, nil
 }
 
 // endpoints returns the sign-in URL of the cloud, if it names one, and a custom cloud's registry suffix.
-func (c azureConfig) endpoints(ctx context.Context, getenv func(string) string) (authority string, suffixes []string, err error) {
+func (c azureConfig) endpoints(
+	ctx context.Context, getenv func(string) string,
+) (authority string, suffixes []string, err error) {
 	if c.cloud == "" {
 		return "", nil, nil
 	}
