@@ -20,19 +20,16 @@ func acrConfigCommand() command {
 		declare: func(set *invocation.FlagSet) action {
 			config := addProviderFlags(set)
 			invocation.ChoiceVar(set, &config.OS, "os", "", "the node's `OS`", "linux", "windows")
-			version, out := addKubeletVersionFlag(set), addOutFlag(set)
+			version := addKubeletVersionFlag(set)
+			out := addOutFlag(set)
 			config.Pull.Options().AddTo(set)
 
 			return func(ctx context.Context, sys system) (err error) {
 				if err := sys.warnAbout(config.Pull.Resolve(sys.env.Get)); err != nil {
 					return err
 				}
-				// Only a kubelet that is not on PATH is looked for in the units.
-				var k kubelet.Kubelet
-				if _, err := exec.LookPath("kubelet"); err != nil {
-					k, _ = sys.machine.Installed(ctx)
-				}
-				if config.Version, err = sys.machine.Version(ctx, k, *version); err != nil {
+				config.Version, err = kubeletVersion(ctx, sys.machine, *version)
+				if err != nil {
 					return err
 				}
 				ctx, cancel := context.WithTimeout(ctx, time.Minute)
@@ -42,6 +39,18 @@ func acrConfigCommand() command {
 			}
 		},
 	}
+}
+
+// kubeletVersion parses given, or else asks the kubelet on PATH, or else the one in the units.
+func kubeletVersion(ctx context.Context, m kubelet.Machine, given string) (kubelet.Version, error) {
+	if _, err := exec.LookPath("kubelet"); err == nil || given != "" {
+		return m.Version(ctx, kubelet.Kubelet{}, given)
+	}
+	installed, err := m.Installed(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return m.Version(ctx, installed, "")
 }
 
 func addProviderFlags(set *invocation.FlagSet) *provider.Config {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/arclogin/arclogin/internal/badinput"
@@ -18,7 +17,8 @@ func kubeconfigCommand() command {
       --out /etc/kubernetes/bootstrap-kubelet.conf
   arclogin kubeconfig --from kubelet.conf --out kubelet.conf`,
 		declare: func(set *invocation.FlagSet) action {
-			k := addClusterFlags(set)
+			k := &kubeconfig.Request{Stanza: kubeconfig.Stanza{Token: invocation.NewToken()}}
+			addServerFlags(set, &k.Server, &k.CAFile)
 			set.StringVar(&k.From, "from", "", "convert this kubeconfig `file` instead")
 			set.StringVar(&k.Context, "context", "", "with --from, convert the context of this `name`, not the current one")
 			set.StringVar(&k.NodeName, "node-name", "", "act as the node of this `name`, confined by the Node authorizer")
@@ -27,10 +27,10 @@ func kubeconfigCommand() command {
 			options := k.Token.Options().AddTo(set)
 
 			return func(ctx context.Context, sys system) error {
-				if k.From == "" && (k.Server == "" || k.CAFile == "" || k.Context != "") || k.From != "" && k.Server+k.CAFile != "" {
-					return badinput.Errorf("kubeconfig either builds a file or converts one").WithFix("give --server URL --certificate-authority FILE, or else --from FILE [--context NAME]")
+				if err := checkKubeconfigFlags(set, k); err != nil {
+					return err
 				}
-				if err := cmp.Or(checkNodeName(set, k.NodeName), sys.warnAbout(options.ApplyVariables(sys.env.Get))); err != nil {
+				if err := sys.warnAbout(options.ApplyVariables(sys.env.Get)); err != nil {
 					return err
 				}
 				ctx, cancel := context.WithTimeout(ctx, k.Token.Timeout.Value)
@@ -42,17 +42,21 @@ func kubeconfigCommand() command {
 	}
 }
 
-func addClusterFlags(set *invocation.FlagSet) *kubeconfig.Request {
-	k := &kubeconfig.Request{Stanza: kubeconfig.Stanza{Token: invocation.NewToken()}}
-	set.StringVar(&k.Server, "server", "", "the API server's `URL`")
-	set.StringVar(&k.CAFile, "certificate-authority", "", "the cluster's CA `file`, to embed")
-	return k
+func addServerFlags(set *invocation.FlagSet, server, caFile *string) {
+	set.StringVar(server, "server", "", "the API server's `URL`")
+	set.StringVar(caFile, "certificate-authority", "", "the cluster's CA `file`, to embed")
 }
 
-// checkNodeName also refuses an empty one, which is what an unset shell variable gives.
-func checkNodeName(set *invocation.FlagSet, name string) error {
-	if !set.Changed("node-name") {
-		return nil
+func checkKubeconfigFlags(set *invocation.FlagSet, k *kubeconfig.Request) error {
+	builds := k.From == "" && k.Server != "" && k.CAFile != "" && k.Context == ""
+	converts := k.From != "" && k.Server == "" && k.CAFile == ""
+	if !builds && !converts {
+		return badinput.Errorf("kubeconfig either builds a file or converts one").
+			WithFix("give --server URL --certificate-authority FILE, or else --from FILE [--context NAME]")
 	}
-	return cluster.CheckNodeName(name)
+	// An empty name is refused too: it is what an unset shell variable gives.
+	if set.Changed("node-name") {
+		return cluster.CheckNodeName(k.NodeName)
+	}
+	return nil
 }

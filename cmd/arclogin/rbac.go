@@ -4,60 +4,45 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/google/uuid"
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/cluster"
 	"github.com/arclogin/arclogin/internal/invocation"
+	"github.com/arclogin/arclogin/internal/provider"
 	"github.com/arclogin/arclogin/internal/safetext"
+	"github.com/arclogin/arclogin/internal/setup"
 )
 
 func rbacCommand() command {
 	return command{
 		name:    "rbac",
 		summary: "print the roles and bindings that let machines join",
-		examples: `  sudo arclogin rbac >rbac.yaml    # for this machine
+		examples: `  sudo arclogin rbac >rbac.yaml    # for this machine, as setup set it up
   arclogin rbac --group GROUP_OBJECT_ID | kubectl apply -f -`,
 		declare: func(set *invocation.FlagSet) action {
 			var access cluster.Access
 			join := addJoinFlag(set)
-			set.StringVar(&access.NodeName, "node-name", "", "with --join impersonate, the node's `name`, if not this host's")
+			set.StringVar(&access.NodeName, "node-name", "", "with --join impersonate, the node's `name`, if not this kubelet's")
 			set.StringArrayVar(&access.Users, "user", nil, "grant to the machine with this object `ID`, not to this one (repeatable)")
 			set.StringArrayVar(&access.Groups, "group", nil, "grant to the Entra group with this object `ID` (repeatable)")
 			set.BoolVar(&access.PerPod, "per-pod", false, "also let nodes pull with each pod's identity")
 			token := invocation.NewToken()
 			token.Options().AddTo(set)
 
-			return func(ctx context.Context, sys system) (err error) {
+			return func(ctx context.Context, sys system) error {
 				access.Join = *join
-				named := slices.Concat(access.Users, access.Groups)
-				switch impersonates := access.Join == cluster.Impersonate; {
-				case !impersonates && access.NodeName != "":
-					return badinput.Errorf("--node-name is only for --join impersonate: --join %s cannot tie a machine to one name", access.Join).WithFix("add --join impersonate, or leave --node-name out")
-				case impersonates && access.NodeName == "" && len(access.Users) == 1:
-					return badinput.Errorf("the name of another machine's node is not known here").WithFix("give --node-name NAME")
-				case named != nil && token.Selector.Origin.Layer == invocation.Flag:
-					return badinput.Errorf("%s chooses an identity of this machine, which --user and --group replace", token.Selector.Origin.Name).WithFix("give that identity's object ID as a --user")
-				case named == nil:
-					err = addThisMachine(ctx, sys, token, &access)
+				if access.Users == nil && access.Groups == nil {
+					return printOwnAccess(ctx, sys, set, token, access)
 				}
-				if err != nil {
-					return err
+				if token.Selector.Origin.Layer == invocation.Flag {
+					return badinput.Errorf("%s chooses an identity of this machine, which --user and --group replace",
+						token.Selector.Origin.Name).WithFix("give that identity's object ID as a --user")
 				}
-				manifest, err := access.Manifest()
-				if err != nil {
-					return err
-				}
-				for _, name := range named {
-					if id, err := uuid.Parse(name); err != nil || id.String() != name {
-						sys.stderr.warn(fmt.Sprintf("%q is not an object ID in lower case, which is how tokens name machines and groups", name))
-					}
-				}
-				return sys.print(string(manifest))
+				return printOthersAccess(sys, access)
 			}
 		},
 	}
@@ -69,17 +54,75 @@ func addJoinFlag(set *invocation.FlagSet) *cluster.Join {
 	return &join
 }
 
-func addThisMachine(ctx context.Context, sys system, token *invocation.Token, access *cluster.Access) error {
-	if access.Join == cluster.Impersonate && access.NodeName == "" {
-		host, _ := os.Hostname() // an empty name is refused later
-		access.NodeName = strings.ToLower(host)
+// printOthersAccess is for subjects that are named. It runs anywhere, and takes nothing from this machine.
+func printOthersAccess(sys system, access cluster.Access) error {
+	if err := checkNodeNameIsUsed(access); err != nil {
+		return err
 	}
+	if access.Join == cluster.Impersonate && access.NodeName == "" && len(access.Users) == 1 {
+		return badinput.Errorf("the name of another machine's node is not known here").WithFix("give --node-name NAME")
+	}
+	manifest, err := access.Manifest()
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Concat(access.Users, access.Groups) {
+		if id, err := uuid.Parse(name); err != nil || id.String() != name {
+			sys.stderr.warn(fmt.Sprintf("%q is not an object ID in lower case, which is how tokens name machines and groups", name))
+		}
+	}
+	return sys.print(string(manifest))
+}
+
+// printOwnAccess is for this machine. What the flags leave open, setup's record decides.
+func printOwnAccess(ctx context.Context, sys system, set *invocation.FlagSet, token *invocation.Token, access cluster.Access) error {
+	record, err := setup.ReadRecord(sys.machine)
+	if err != nil && !set.Changed("join") {
+		return err
+	}
+	if err != nil {
+		sys.stderr.warn("only the flags count: " + err.Error())
+	}
+	if record != nil && record.Spec.Pulls != nil && !set.Changed("per-pod") {
+		access.PerPod = provider.IsPerPod(record.Spec.Pulls.Entry)
+	}
+	if record != nil && record.Spec.Join != nil {
+		if !set.Changed("join") {
+			access.Join = record.Spec.Join.Mode
+		}
+		if _, err := token.Inherit(&clientcmdv1.AuthInfo{Exec: record.Spec.Join.Stanza}, sys.stderr.say); err != nil {
+			return err
+		}
+	}
+	if err := checkNodeNameIsUsed(access); err != nil {
+		return err
+	}
+	if access.Join == cluster.Impersonate && access.NodeName == "" {
+		access.NodeName, err = record.NodeName(ctx, sys.machine)
+		if err != nil {
+			return err
+		}
+	}
+
 	claims, err := ownClaims(ctx, sys, token)
 	if err != nil {
 		sys.stderr.say("without --user or --group, rbac needs this machine's token")
+		return err
 	}
 	access.Users = []string{claims.ObjectID}
-	return err
+	manifest, err := access.Manifest()
+	if err != nil {
+		return err
+	}
+	return sys.print(string(manifest))
+}
+
+func checkNodeNameIsUsed(access cluster.Access) error {
+	if access.NodeName == "" || access.Join == cluster.Impersonate {
+		return nil
+	}
+	return badinput.Errorf("--node-name is only for --join impersonate: --join %s cannot tie a machine to one name", access.Join).
+		WithFix("add --join impersonate, or leave --node-name out")
 }
 
 // ownClaims gets this machine's token, and reads it.

@@ -1,22 +1,17 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"net"
 	"runtime"
 	"slices"
-	"time"
+	"strings"
+	"sync"
 
 	"github.com/spf13/pflag"
 
-	"github.com/arclogin/arclogin/identity"
 	"github.com/arclogin/arclogin/internal/badinput"
-	"github.com/arclogin/arclogin/internal/cluster"
 	"github.com/arclogin/arclogin/internal/invocation"
-	"github.com/arclogin/arclogin/internal/safetext"
 	"github.com/arclogin/arclogin/internal/setup"
-	"github.com/arclogin/arclogin/internal/wire"
 )
 
 func setupCommand() command {
@@ -24,147 +19,140 @@ func setupCommand() command {
 		name:    "setup",
 		summary: "wire this machine's kubelet to arclogin, to join a cluster and to pull from ACR",
 		examples: `  sudo arclogin setup --server https://api.example:443 --certificate-authority ca.crt --restart
-  sudo arclogin setup --from admin.conf --join impersonate --dry-run
-  sudo arclogin setup --restart    # pulls alone
+  sudo arclogin setup --cluster AKS_RESOURCE_ID --restart
+  sudo arclogin setup --restart                          # on a new node, image pulls only
+  sudo arclogin setup --cluster-dns 10.0.0.10 --restart  # later, change one setting
+  sudo arclogin setup --rejoin --restart                 # after a new CA
   sudo arclogin setup --undo`,
 		declare: func(set *invocation.FlagSet) action {
-			s := setup.Setup{Cluster: addClusterFlags(set)}
-			set.StringVar(&s.Cluster.From, "from", "", "take the server and the CA, and nothing else, from this kubeconfig `file`")
-			join := addJoinFlag(set)
-			set.StringVar(&s.NodeName, "node-name", "", "the node's `name`, if not the host's")
-			set.StringSliceVar(&s.ClusterDNS, "cluster-dns", nil, "the `address` of the cluster's DNS service, for pods")
-			noACR := set.Bool("no-acr", false, "leave pulls as they are")
-			undo := set.Bool("undo", false, "take back what setup wrote")
-			dryRun := set.Bool("dry-run", false, "show the plan, and write nothing")
-			restart := set.Bool("restart", false, "restart kubelet, unless it already runs as planned")
-			output := addOutputFlag(set)
-			s.Provider = addProviderFlags(set)
-			version := addKubeletVersionFlag(set)
-			options := append(s.Cluster.Token.Options(), s.Provider.Pull.ProviderOptions()...).AddTo(set)
-
-			return func(ctx context.Context, sys system) (err error) {
-				if set.Changed("join") {
-					s.Join = *join
-				}
-				if err := cmp.Or(checkNodeName(set, s.NodeName), checkSetupFlags(set, s), sys.warnAbout(options.ApplyVariables(sys.env.Get))); err != nil {
-					return err
-				}
-				ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-				defer cancel()
-				token := s.Cluster.Token
-				s.Machine, s.KubeletVersion, s.Given = setup.Machine{Machine: sys.machine}, *version, set.Changed
-				s.Cluster.Client, s.Provider.Pull.Identity = sys.identityClient(token.Identity), token.Identity
-				s.Cluster.Client.Notify = onceEach(sys.stderr.say)
-				s.Provider.Notify = s.Cluster.Client.Notify
-				if s.Cluster.Server+s.Cluster.From == "" {
-					s.Cluster = nil
-				}
-				if *noACR {
-					s.Provider = nil
-				}
-
-				var plan *setup.Plan
-				if *undo {
-					plan, err = s.Undo()
-				} else {
-					plan, err = planSetup(ctx, sys, &s)
-				}
-				if err != nil {
-					return err
-				}
-				if err := plan.Apply(ctx, *dryRun, *restart); err != nil {
-					return err
-				}
-				if !*undo && runtime.GOOS == "linux" {
-					plan.Then("Check the node. Add --registry NAME.azurecr.io/REPOSITORY for the command that lets it pull", "arclogin", "doctor", "--node")
-				}
-				if *output == "json" {
-					return printJSON(sys, plan)
-				}
-				if *dryRun {
-					sys.stderr.say("this is a dry run: nothing was written")
-				}
-				return sys.print(plan.String())
-			}
+			flags := addSetupFlags(set)
+			return func(ctx context.Context, sys system) error { return runSetup(ctx, sys, set, flags) }
 		},
 	}
 }
 
-// checkSetupFlags refuses a flag that would have no effect.
-func checkSetupFlags(set *invocation.FlagSet, s setup.Setup) (err error) {
-	hasCluster := set.Changed("server") || set.Changed("certificate-authority") || set.Changed("from")
-	isOn := func(name string) bool { return set.Lookup(name).Value.String() == "true" }
+type setupFlags struct {
+	// request returns the flags that go into setup's record, once they are parsed.
+	request                      func() setup.Request
+	undo, leave, dryRun, restart bool
+	output                       *string
+}
+
+func addSetupFlags(set *invocation.FlagSet) *setupFlags {
+	f := &setupFlags{}
+	q := setup.Request{Token: invocation.NewToken(), Given: set.Changed}
+	addServerFlags(set, &q.Server, &q.CAFile)
+	set.StringVar(&q.From, "from", "", "take the server and the CA, and nothing else, from this kubeconfig `file`")
+	set.StringVar(&q.ClusterID, "cluster", "", "ask Azure for the server, CA and DNS address of the AKS cluster with this resource `ID`")
+	mode := addJoinFlag(set)
+	set.StringVar(&q.NodeName, "node-name", "", "the node's `name`, if not the host's")
+	set.StringSliceVar(&q.ClusterDNS, "cluster-dns", nil, "the `address` of the cluster's DNS service, for pods")
+	set.StringSliceVar(&q.Labels, "node-labels", nil, "`labels` to register with, as KEY=VALUE,...")
+	set.StringSliceVar(&q.Taints, "register-with-taints", nil, "`taints` to register with, as KEY=VALUE:EFFECT,...")
+	set.BoolVar(&q.NoACR, "no-acr", false, "leave image pulls as they are")
+	set.BoolVar(&q.Rejoin, "rejoin", false, "if the cluster does not accept kubelet's certificate, set it aside and bootstrap again")
+	set.BoolVar(&f.undo, "undo", false, "take back what setup wrote; a node that has joined stays in its cluster")
+	set.BoolVar(&f.leave, "leave", false, "as --undo, but stop kubelet, and delete its kubeconfig and client certificates")
+	set.BoolVar(&f.dryRun, "dry-run", false, "show the plan, and write nothing")
+	set.BoolVar(&f.restart, "restart", false, "restart kubelet, unless it already runs as planned")
+	f.output = addOutputFlag(set)
+	pulls := addProviderFlags(set)
+	version := addKubeletVersionFlag(set)
+	append(q.Token.Options(), pulls.Pull.ProviderOptions()...).AddTo(set)
+	set.Lookup("timeout").Usage = "the `duration` that kubelet's runs of arclogin get, which goes into the files; " +
+		"--cluster also waits this long for a new role"
+
+	f.request = func() setup.Request {
+		if set.Changed("join") {
+			q.Mode = *mode
+		}
+		q.ClusterID = strings.TrimSpace(q.ClusterID)
+		q.ClusterDNS = trimItems(q.ClusterDNS)
+		q.Labels = trimItems(q.Labels)
+		q.Taints = trimItems(q.Taints)
+		q.Provider = *pulls
+		q.KubeletVersion = *version
+		return q
+	}
+	return f
+}
+
+// trimItems forgives the spaces and the last comma in a list such as "a=1, b=2,".
+func trimItems(items []string) (trimmed []string) {
+	for _, item := range items {
+		if item = strings.TrimSpace(item); item != "" {
+			trimmed = append(trimmed, item)
+		}
+	}
+	return trimmed
+}
+
+func runSetup(ctx context.Context, sys system, set *invocation.FlagSet, f *setupFlags) error {
+	q := f.request()
+	log := sys.log(q.Token.Verbose.Value)
+	log.Notify = onceEach(log.Notify)
+	runner := setup.Runner{
+		Machine:  sys.machine,
+		Identity: sys.identityClient(q.Token.Identity),
+		Log:      log,
+		DryRun:   f.dryRun,
+		Restart:  f.restart,
+	}
+	runner.Identity.Notify = log.Notify
+
+	plan, err := chooseRun(ctx, runner, set, f, q)
+	if err != nil {
+		return err
+	}
+	if *f.output == "json" {
+		return printJSON(sys, plan)
+	}
+	if f.dryRun {
+		sys.stderr.say("this is a dry run: nothing was written")
+	}
+	return sys.print(plan.String())
+}
+
+func chooseRun(ctx context.Context, runner setup.Runner, set *invocation.FlagSet, f *setupFlags, q setup.Request) (*setup.Plan, error) {
+	switch {
+	case f.leave:
+		if err := refuseOtherFlags(set, "leave", "undo"); err != nil {
+			return nil, err
+		}
+		return runner.Leave(ctx)
+	case f.undo:
+		if err := refuseOtherFlags(set, "undo", "restart"); err != nil {
+			return nil, err
+		}
+		return runner.Undo(ctx)
+	}
+	plan, err := runner.Setup(ctx, q)
+	if err == nil && runtime.GOOS == "linux" {
+		plan.Next = append(plan.Next, setup.Step{
+			What:    "Check the node. Add --registry NAME.azurecr.io/REPOSITORY for the command that lets it pull",
+			Command: "arclogin doctor --node",
+		})
+	}
+	return plan, err
+}
+
+// refuseOtherFlags refuses a flag that would have no effect beside --undo or --leave.
+func refuseOtherFlags(set *invocation.FlagSet, name, alsoAllowed string) (err error) {
+	allowed := []string{name, alsoAllowed, "dry-run", "output", "verbose"}
 	set.Visit(func(flag *pflag.Flag) {
-		switch {
-		case isOn("undo") && !slices.Contains([]string{"undo", "dry-run", "restart", "output", "verbose"}, flag.Name):
-			err = badinput.Errorf("--undo takes no --%s", flag.Name).WithFix("leave it out: --undo takes back all that setup wrote")
-		case !hasCluster && slices.Contains([]string{"join", "node-name", "cluster-dns", "server-id"}, flag.Name):
-			err = badinput.Errorf("--%s needs a cluster", flag.Name).WithFix("give --server URL --certificate-authority FILE, or --from FILE")
+		if !slices.Contains(allowed, flag.Name) {
+			err = badinput.Errorf("--%s takes no --%s", name, flag.Name).
+				WithFix("leave it out: --" + name + " takes back all that setup wrote")
 		}
 	})
-	if k := s.Cluster; hasCluster && (k.From == "" && (k.Server == "" || k.CAFile == "") || k.From != "" && k.Server+k.CAFile != "") {
-		return badinput.Errorf("the cluster is named in part, or twice").WithFix("give --server URL --certificate-authority FILE, or else --from FILE")
-	}
-	for _, address := range s.ClusterDNS {
-		if net.ParseIP(address) == nil {
-			return badinput.Errorf("--cluster-dns is not an IP address").WithFix("give that of the service kube-dns, such as 10.0.0.10")
-		}
-	}
 	return err
-}
-
-// planSetup puts the cluster admin's step first.
-func planSetup(ctx context.Context, sys system, s *setup.Setup) (*setup.Plan, error) {
-	plan, err := s.Plan(ctx)
-	if err != nil {
-		return nil, err
-	}
-	later, perPod := plan.Next, s.Provider != nil && s.Provider.PerPod
-	plan.Next = []setup.Step{}
-	if s.Cluster != nil {
-		what, command := "As a cluster admin, give this machine its roles, unless a group has them", []string{"arclogin", "rbac", "--join", string(s.Join)}
-		if s.Join == cluster.Impersonate {
-			command = append(command, "--node-name", s.NodeName)
-		}
-		if perPod {
-			command = append(command, "--per-pod")
-		}
-		if objectID := quickObjectID(ctx, sys, s.Cluster.Token); objectID != "" {
-			command = append(command, "--user", objectID)
-		} else {
-			what, command = what+". The first half must run on the machine, once it is enrolled", append(command, s.Cluster.Token.IdentityArgs()...)
-		}
-		plan.Then(what, append(command, "|", "kubectl", "apply", "-f", "-")...)
-	} else if perPod {
-		var line []string
-		for _, command := range (cluster.Access{PerPod: true}).Grants()[0].Commands() {
-			line = append(append(line, "&&"), command...)
-		}
-		plan.Then("As a cluster admin, once for the cluster, let nodes ask for their pods' tokens", line[1:]...)
-	}
-	plan.Next = append(plan.Next, later...)
-	return plan, nil
-}
-
-// quickObjectID returns "" rather than wait for a source that is down: setup does not need one.
-func quickObjectID(ctx context.Context, sys system, token *invocation.Token) string {
-	// A VM's source that was only named may be someone else's, as in an image build.
-	if token.Source.Value == identity.VM && token.Source.Origin.Layer != invocation.Default {
-		return ""
-	}
-	ctx, cancel := context.WithTimeout(wire.WithPatience(ctx, 0), min(token.Timeout.Value, 10*time.Second))
-	defer cancel()
-	got, _ := token.Get(ctx, sys.identityClient(token.Identity))
-	claims, _ := safetext.ParseClaims(got.Value)
-	return claims.ObjectID
 }
 
 // onceEach drops a line that has been said, as a warning about both of setup's files would be.
 func onceEach(say func(string)) func(string) {
-	said := map[string]bool{}
+	var said sync.Map
 	return func(line string) {
-		if !said[line] {
-			said[line] = true
+		if _, isRepeat := said.LoadOrStore(line, true); !isRepeat {
 			say(line)
 		}
 	}

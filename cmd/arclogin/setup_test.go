@@ -12,6 +12,7 @@ import (
 	"github.com/arclogin/arclogin/internal/advice"
 	"github.com/arclogin/arclogin/internal/emulator"
 	"github.com/arclogin/arclogin/internal/kubelet"
+	"github.com/arclogin/arclogin/internal/setup"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
@@ -80,6 +81,17 @@ func (m throwaway) kubeletArgs() string {
 	return strings.Join(testhost.Must(kubelet.Machine{Root: m.root}.Installed(m.Context()))(m).Args, " ")
 }
 
+// drift lists the files that differ from the record, as doctor is told them.
+func (m throwaway) drift() string {
+	machine := kubelet.Machine{Root: m.root}
+	record := testhost.Must(setup.ReadRecord(machine))(m)
+	var lines string
+	for _, difference := range testhost.Must(record.Drift(m.Context(), machine))(m) {
+		lines += difference.Path + " " + difference.Why + "\n"
+	}
+	return lines
+}
+
 func expect(t *testing.T, text string, wants ...string) {
 	t.Helper()
 	for _, want := range wants {
@@ -106,7 +118,7 @@ func TestSetupIsPlannedRepeatableAndUndone(t *testing.T) {
 		"impersonate": {files: map[string]string{config: "rotateCertificates: true\n"}, flags: joinFlags + "--join impersonate --node-name pi-1 --server-id api://own --no-acr",
 			args: []string{"--bootstrap-kubeconfig= --kubeconfig=/etc/kubernetes/arclogin.conf --rotate-certificates=false", "!" + label, "!image-credential"},
 			file: "etc/kubernetes/arclogin.conf", holds: "as: system:node:pi-1"},
-		"direct, on a VM": {flags: joinFlags + "--join direct --source vm --vm-endpoint http://127.0.0.1:9", args: []string{"!" + label}, file: config, holds: "rotateCertificates: false"},
+		"direct, on a VM": {flags: joinFlags + "--join direct --source vm --vm-endpoint http://127.0.0.1:9", args: []string{label}, file: config, holds: "rotateCertificates: false"},
 		"kubeadm": {flags: joinFlags + "--join kubeadm", args: []string{"--bootstrap-kubeconfig=/etc/kubernetes/arclogin.conf"},
 			says: []string{"kubeadm join --discovery-file /etc/kubernetes/arclogin.conf", "!" + config, "!bootstrap-kubelet.conf"}},
 		"kubelet without kubeadm": {files: map[string]string{noDropIn: ""}, flags: joinFlags, args: []string{"--kubeconfig=/etc/kubernetes/kubelet.conf", "--config=/" + config}},
@@ -123,7 +135,7 @@ func TestSetupIsPlannedRepeatableAndUndone(t *testing.T) {
 		"a relative path": {files: map[string]string{"etc/default/kubelet": "KUBELET_EXTRA_ARGS=--config=kubelet.yaml"}, flags: "--kubelet-version 1.34", args: []string{"--config=kubelet.yaml --image-credential-provider-config="}},
 		"RKE2's own paths": {files: map[string]string{noUnit: "", "opt/rke2/bin/rke2": "#!/bin/sh\necho 'rke2 version v1.33.1+rke2r1 (01d605e8)'", "etc/rancher/rke2/config.yaml": "image-credential-provider-config: /opt/p.yaml", "var/lib/rancher/rke2/": "-"},
 			says: []string{"Restart rke2"}, file: "opt/p.yaml", holds: "name: arclogin"},
-		"a later drop-in": {files: map[string]string{dropInDir + "override.conf": "[Service]\nExecStart=\nExecStart=/usr/bin/kubelet -v 2"}, says: []string{"Add these", "!90-arclogin"}},
+		"a later drop-in": {files: map[string]string{dropInDir + "override.conf": "[Service]\nExecStart=\nExecStart=/usr/bin/kubelet -v 2"}, says: []string{"Add these", "override.conf:3", "!/90-arclogin"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newThrowaway(t, c.files)
@@ -142,6 +154,9 @@ func TestSetupIsPlannedRepeatableAndUndone(t *testing.T) {
 			expect(t, m.setup(advice.OK, c.flags+" -o json"), `"changed": false`, `"status": "unchanged"`)
 			if !maps.Equal(after, m.snapshot()) {
 				t.Error("a second run changed something")
+			}
+			if drift := m.drift(); drift != "" {
+				t.Errorf("a node that was just set up has drifted: %s", drift)
 			}
 			expect(t, m.setup(advice.OK, "--undo -o json"), `"changed": true`)
 			if undone := m.snapshot(); !maps.Equal(before, undone) {
@@ -187,7 +202,7 @@ func TestUndoLeavesWhatWasEditedAndWhatKubeletNeeds(t *testing.T) {
 		"the drop-in, and setup again": {func(m throwaway) {
 			m.edit(dropIn, "", "Nice=-5\n")
 			m.setup(advice.OK, joinFlags)
-		}, []string{"!removed", "!restored"}},
+		}, []string{"removed    /" + dropIn + "\n", "kept       /" + dropIn + ".bak", "!restored"}},
 		"flags added by hand": {func(m throwaway) {
 			m.edit("etc/default/kubelet", "", "KUBELET_EXTRA_ARGS=--image-credential-provider-config=/"+providers)
 		}, []string{"kept       /" + providers, "removed    /" + config}},
@@ -224,9 +239,9 @@ func TestALaterRunKeepsTheIdentityWhereTheFlagsAreUnknown(t *testing.T) {
 		runs              []string
 		file, holds, says string
 	}{
-		{runs: []string{first + "bootstrap", ""}, file: "bootstrap-kubelet.conf", says: "joins by bootstrap"},
+		{runs: []string{first + "bootstrap", ""}, file: "bootstrap-kubelet.conf", says: "rbac --join bootstrap"},
 		{runs: []string{first + "impersonate", ""}, file: "arclogin.conf", holds: "as: system:node:pi-1", says: "--hostname-override=pi-1"},
-		{runs: []string{first + "kubeadm", ""}, file: "bootstrap-kubelet.conf", says: "not known to use /etc/kubernetes/arclogin.conf"},
+		{runs: []string{first + "kubeadm", ""}, file: "arclogin.conf", says: "joins by kubeadm, and that is kept"},
 		{runs: []string{"--client-id old", first + "direct", "--join direct"}, file: "arclogin.conf", says: "unchanged"},
 	} {
 		m := newThrowaway(t, map[string]string{dropInDir + "20.conf": "[Service]\nExecStart=\nExecStart=/opt/start.sh"})
@@ -260,11 +275,8 @@ func TestAnEditedConfigStaysInUse(t *testing.T) {
 	expect(t, m.setup(advice.OK, joinFlags+"-o json"), `"changed": false`)
 	expect(t, m.kubeletArgs(), "--config=/etc/kubernetes/arclogin-kubelet.yaml")
 
-	machine := kubelet.Machine{Root: m.root}
 	m.edit("usr/lib/systemd/system/kubelet.service", "", "ExecStart=\nExecStart=/usr/bin/kubelet -v=2\n")
-	if !machine.HasOldCommandLine(testhost.Must(machine.Installed(t.Context()))(t)) {
-		t.Error("a new command line under the drop-in is not noticed")
-	}
+	expect(t, m.drift(), "90-arclogin.conf gives kubelet a command line that its unit no longer has")
 	m.setup(advice.OK, "--no-acr")
 	expect(t, m.kubeletArgs(), "-v=2 --bootstrap-kubeconfig=", "--image-credential-provider-config=")
 }
@@ -278,8 +290,8 @@ func TestSetupChecksEverythingBeforeItWrites(t *testing.T) {
 		joinFlags + "--no-acr --node-name=":        "is not a node name",
 		joinFlags + "--no-acr --join token":        "--join is not bootstrap, kubeadm, impersonate or direct",
 		joinFlags + "--no-acr --server https://:1": "not an https:// URL",
-		"--server https://api.example":             "named in part",
-		"--from=":                                  "named in part",
+		"--server https://api.example":             "need each other",
+		"--from=":                                  "--from is empty",
 		"--join kubeadm":                           "needs a cluster",
 		"--undo --per-pod":                         "takes no --per-pod",
 	} {

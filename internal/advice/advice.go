@@ -15,6 +15,7 @@ import (
 	"github.com/arclogin/arclogin/internal/apiserver"
 	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/safetext"
+	"github.com/arclogin/arclogin/internal/setup"
 	"github.com/arclogin/arclogin/internal/wire"
 )
 
@@ -74,6 +75,9 @@ func For(err error, goos string) Advice {
 	}
 	if failure, ok := errors.AsType[*apiserver.Error](err); ok {
 		a.Code, a.Hint = forAPIServer(failure)
+	}
+	if errors.Is(err, setup.ErrNoRole) {
+		a.Code = TokenRefused
 	}
 	// Whoever wrapped the error in a fix knows best what to do. The class of the cause stays.
 	if bad, ok := errors.AsType[*badinput.Error](err); ok {

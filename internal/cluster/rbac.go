@@ -128,3 +128,21 @@ func (g Grant) binding(s subject) string {
 func (s subject) suffix() string {
 	return "-" + strings.NewReplacer("/", "-", "%", "-").Replace(s.name)
 }
+
+// DeleteCommands returns the unquoted words of the kubectl commands that remove the bindings of a's subjects.
+// Those that all nodes share stay.
+func (a Access) DeleteCommands() (commands [][]string) {
+	for _, g := range a.Grants() {
+		if g.ForNodes {
+			continue
+		}
+		for _, s := range g.subjects {
+			command := []string{"kubectl", "delete", strings.ToLower(g.kind()) + "binding", g.binding(s), "--ignore-not-found"}
+			if g.namespace() != "" {
+				command = append(command, "--namespace="+g.namespace())
+			}
+			commands = append(commands, command)
+		}
+	}
+	return commands
+}

@@ -69,13 +69,19 @@ func (d Document) CheckUnambiguous() error {
 	return nil
 }
 
-// CheckUnambiguous is Parse and then Document.CheckUnambiguous, for a caller that does not need the content.
-func CheckUnambiguous(name string, data []byte) error {
+// ToUnambiguousJSON is ToJSON for a caller that will write the file again.
+func ToUnambiguousJSON(name string, data []byte) ([]byte, error) {
 	doc, err := Parse(name, data)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return doc.CheckUnambiguous()
+	return doc.JSON, doc.CheckUnambiguous()
+}
+
+// IsJSON reports whether Parse would take data for JSON.
+func IsJSON(data []byte) bool {
+	text, err := safefile.Text("", data)
+	return err == nil && isJSON(text)
 }
 
 // explain rewords a failure to parse. A parser's own words may quote the file.

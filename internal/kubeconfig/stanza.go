@@ -58,14 +58,20 @@ func (s Stanza) Apply(ctx context.Context, config *credential.Kubeconfig) error 
 	}
 	args, secrets := s.Token.Args()
 	config.User.Exec = &clientcmdv1.ExecConfig{
-		APIVersion: string(credential.ExecV1), InteractiveMode: clientcmdv1.NeverExecInteractiveMode, Command: command, Args: args, Env: append(env, secrets...),
+		APIVersion:      string(credential.ExecV1),
+		InteractiveMode: clientcmdv1.NeverExecInteractiveMode,
+		Command:         command,
+		Args:            args,
+		Env:             append(env, secrets...),
 	}
 	if s.NodeName != "" {
 		if was := config.User.Impersonate; was != "" && was != cluster.NodePrefix+s.NodeName {
 			notify("the user no longer acts as " + was)
-			config.User.ImpersonateUID, config.User.ImpersonateUserExtra = "", nil
+			config.User.ImpersonateUID = ""
+			config.User.ImpersonateUserExtra = nil
 		}
-		config.User.Impersonate, config.User.ImpersonateGroups = cluster.NodePrefix+s.NodeName, []string{cluster.NodeGroup}
+		config.User.Impersonate = cluster.NodePrefix + s.NodeName
+		config.User.ImpersonateGroups = []string{cluster.NodeGroup}
 	}
 	return nil
 }
@@ -82,20 +88,26 @@ func (s Stanza) command(old *clientcmdv1.ExecConfig) (string, error) {
 	return filepath.Abs(s.Command) // client-go would start from the kubeconfig's directory
 }
 
-// RunsArclogin also knows a renamed copy, and a stanza that was written with another --command by how its arguments start.
+// RunsArclogin reports whether a stanza, which may be nil, is arclogin's.
 func RunsArclogin(exec *clientcmdv1.ExecConfig) bool {
-	return exec != nil && (program.IsArclogin(exec.Command) ||
-		strings.HasPrefix(program.Name(exec.Command), "arclogin") && len(exec.Args) > 0 && !program.IsScript(exec.Command) ||
-		len(exec.Args) > 3 && exec.Args[0] == "get-token" && exec.Args[1] == "--server-id" && exec.Args[3] == "--source")
+	if exec == nil {
+		return false
+	}
+	args := exec.Args
+	isRenamedCopy := strings.HasPrefix(program.Name(exec.Command), "arclogin") && !program.IsScript(exec.Command) && len(args) > 0
+	// With --command it may have any name, but its arguments start as only arclogin writes them.
+	hasOurArgs := len(args) > 3 && args[0] == "get-token" && args[1] == "--server-id" && args[3] == "--source"
+	return program.IsArclogin(exec.Command) || isRenamedCopy || hasOurArgs
 }
 
 // pin settles the source now, and returns env with the Arc variables in it,
 // so that the stanza works at a cold boot, in a container and in a bare environment.
 func (s Stanza) pin(ctx context.Context, env invocation.Env) (invocation.Env, error) {
 	if s.Token.Source.Origin.Layer == invocation.Flag {
-		env = env.Without(arcVariables[:2]...) // --source asks for a fresh look
+		env = env.Without("IDENTITY_ENDPOINT", "IMDS_ENDPOINT") // --source asks for a fresh look
 	}
-	client, pinned := s.Client, env.Get
+	client := s.Client
+	pinned := env.Get
 	client.Getenv = func(name string) string {
 		if strings.HasSuffix(name, "_ENDPOINT") && pinned("IDENTITY_ENDPOINT")+pinned("IMDS_ENDPOINT") != "" {
 			return pinned(name)
@@ -109,7 +121,9 @@ func (s Stanza) pin(ctx context.Context, env invocation.Env) (invocation.Env, er
 	s.Token.Source.Value = source.Kind
 	env = env.Without(arcVariables...)
 	if endpoint, err := url.Parse(source.Endpoint); err == nil && source.Kind == identity.Arc {
-		env = env.With("IDENTITY_ENDPOINT", source.Endpoint).With("IMDS_ENDPOINT", "http://"+endpoint.Host).With("IMDS_API_VERSION", source.APIVersion)
+		env = env.With("IDENTITY_ENDPOINT", source.Endpoint).
+			With("IMDS_ENDPOINT", "http://"+endpoint.Host).
+			With("IMDS_API_VERSION", source.APIVersion)
 	}
 	return env, nil
 }

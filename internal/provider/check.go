@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"net/url"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -36,47 +34,65 @@ type Installation struct {
 	Version kubelet.Version
 	// Gates are kubelet's feature gates, or nil if they are not known.
 	Gates map[string]bool
-
-	// Planned has the files that setup is about to write, by path.
+	// Planned has the files and links that setup is about to write, by path.
 	Planned map[string][]byte
 }
 
 // Check returns the providers, or what would stop kubelet. These rules are a copy
 // of kubelet's, and the end-to-end tests hold them against real ones.
-func (in Installation) Check() (all []configv1.CredentialProvider, err error) {
-	if in.Version == 0 {
-		in.Version = kubelet.WithCacheType
+func (in Installation) Check() ([]Entry, error) {
+	in.Version = cmp.Or(in.Version, kubelet.WithCacheType)
+	files, err := in.files()
+	if err != nil {
+		return nil, err
 	}
-	files := []string{in.Config}
-	if entries, err := os.ReadDir(in.Config); err == nil && in.Version >= kubelet.WithConfigDirectory {
-		files = slices.Collect(maps.Keys(in.Planned))
-		for _, entry := range entries {
-			files = append(files, filepath.Join(in.Config, entry.Name()))
-		}
-		files = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(files))), func(path string) bool {
-			return !slices.Contains([]string{".json", ".yaml", ".yml"}, filepath.Ext(path))
-		})
-	}
+	var all []Entry
 	for _, file := range files {
-		in.Config = file // so that a problem names it
-		providers, err := in.decode()
+		entries, err := in.decode(file)
 		if err != nil {
 			return nil, err
 		}
-		for _, p := range providers {
-			if slices.ContainsFunc(all, func(other configv1.CredentialProvider) bool { return other.Name == p.Name }) {
-				return nil, in.problem("has two providers named %q", p.Name)
+		for _, entry := range entries {
+			if slices.ContainsFunc(all, func(other Entry) bool { return other.Name == entry.Name }) {
+				return nil, problemIn(file, "has two providers named %q", entry.Name)
 			}
-			if err := cmp.Or(in.checkProvider(p), in.checkTokenAttributes(p), in.CheckProgram(p.Name)); err != nil {
-				return nil, InEntry(p.Name, err)
+			err := cmp.Or(in.checkEntry(file, entry), in.checkTokenAttributes(file, entry), in.CheckProgram(entry.Name))
+			if err != nil {
+				return nil, InEntry(entry.Name, err)
 			}
-			all = append(all, p)
+			all = append(all, entry)
 		}
 	}
 	if len(all) == 0 {
-		return nil, in.problem("has no providers")
+		return nil, problemIn(in.Config, "has no providers")
 	}
 	return all, nil
+}
+
+// files lists what kubelet would load, in its order. It passes over subdirectories.
+func (in Installation) files() ([]string, error) {
+	info, err := os.Stat(in.Config)
+	if err != nil || !info.IsDir() || in.Version < kubelet.WithConfigDirectory {
+		return []string{in.Config}, nil // reading it reports any error
+	}
+	listing, err := os.ReadDir(in.Config)
+	if err != nil {
+		return nil, badinput.Errorf("cannot list kubelet's providers: %w", err).WithFix("check that this user may read them")
+	}
+	var files []string
+	for path := range in.Planned {
+		files = append(files, path)
+	}
+	for _, entry := range listing {
+		if !entry.IsDir() {
+			files = append(files, filepath.Join(in.Config, entry.Name()))
+		}
+	}
+	files = slices.DeleteFunc(files, func(path string) bool {
+		return !slices.Contains([]string{".json", ".yaml", ".yml"}, filepath.Ext(path))
+	})
+	slices.Sort(files)
+	return slices.Compact(files), nil
 }
 
 // ConfigError is a fault in a provider config that writing it again would cure.
@@ -98,8 +114,8 @@ func InEntry(name string, err error) error {
 	return err
 }
 
-func (in Installation) problem(format string, args ...any) error {
-	return BadConfig("%s %s", safetext.Line(in.Config), fmt.Sprintf(format, args...))
+func problemIn(file, format string, args ...any) error {
+	return BadConfig("%s %s", safetext.Line(file), fmt.Sprintf(format, args...))
 }
 
 func (in Installation) knows(group, apiVersion string) bool {
@@ -107,86 +123,113 @@ func (in Installation) knows(group, apiVersion string) bool {
 	return ok && slices.Contains(in.Version.ProviderAPIVersions(), version)
 }
 
-func (in Installation) decode() ([]configv1.CredentialProvider, error) {
-	object, repeatsKey, err := kubelet.ReadAsKubelet(in.Config, in.Planned[in.Config])
-	if _, unreadable := errors.AsType[syscall.Errno](err); unreadable && !errors.Is(err, fs.ErrNotExist) {
+func (in Installation) decode(file string) ([]Entry, error) {
+	object, repeatsKey, err := kubelet.ReadAsKubelet(file, in.Planned[file])
+	if _, fromSystem := errors.AsType[syscall.Errno](err); fromSystem && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, BadConfig("%v", err)
 	}
 	var config configv1.CredentialProviderConfig
-	strict, err := strictjson.UnmarshalStrict(object, &config)
+	strictErrors, err := strictjson.UnmarshalStrict(object, &config)
 	if repeatsKey {
-		strict = append(strict, errors.New("repeated key"))
+		strictErrors = append(strictErrors, errors.New("repeated key"))
 	}
-	isV1 := config.APIVersion == configv1.GroupName+"/v1"
-	for i, p := range config.Providers {
-		if p.TokenAttributes != nil && (!isV1 || in.Version < kubelet.WithTokenAttributes) {
-			strict, config.Providers[i].TokenAttributes = append(strict, errors.New("tokenAttributes, which needs a v1 config and kubelet 1.33")), nil
+	// To a kubelet without the field, it is one more that it does not know.
+	knowsAttributes := config.APIVersion == configv1.GroupName+"/v1" && in.Version >= kubelet.WithTokenAttributes
+	for i, entry := range config.Providers {
+		if entry.TokenAttributes != nil && !knowsAttributes {
+			strictErrors = append(strictErrors, errors.New("tokenAttributes, which needs a v1 config and kubelet 1.33"))
+			config.Providers[i].TokenAttributes = nil
 		}
 	}
 	switch {
 	case err != nil:
-		return nil, in.problem("has a value of the wrong kind%s; a duration is written as 10m", document.MismatchedField(err))
+		return nil, problemIn(file, "has a value of the wrong kind%s; a duration is written as 10m", document.MismatchedField(err))
 	case config.Kind != configKind:
-		return nil, in.problem("is not a %s", configKind)
+		return nil, problemIn(file, "is not a %s", configKind)
 	case !in.knows(configv1.GroupName, config.APIVersion):
-		return nil, in.problem("has apiVersion %q, on which kubelet %s exits", safetext.Excerpt(config.APIVersion), in.Version)
-	case len(strict) > 0 && in.Version >= kubelet.StrictConfig:
-		return nil, in.problem("has what kubelet %s exits on: %s", in.Version, safetext.Excerpt(strict[0].Error()))
+		return nil, problemIn(file, "has apiVersion %q, on which kubelet %s exits", safetext.Excerpt(config.APIVersion), in.Version)
+	case len(strictErrors) > 0 && in.Version >= kubelet.StrictConfig:
+		return nil, problemIn(file, "has what kubelet %s exits on: %s", in.Version, safetext.Excerpt(strictErrors[0].Error()))
 	}
 	return config.Providers, nil
 }
 
-func (in Installation) checkProvider(p configv1.CredentialProvider) error {
+func (in Installation) checkEntry(file string, entry Entry) error {
 	switch {
-	case strings.Trim(p.Name, ".") == "" || strings.ContainsAny(p.Name, `/\ `):
-		return in.problem("has a provider whose name %q is not a file name", p.Name)
-	case !in.knows(providerv1.GroupName, p.APIVersion):
-		return in.problem("gives %q the apiVersion %q, on which kubelet %s exits", p.Name, p.APIVersion, in.Version)
-	case len(p.MatchImages) == 0 || p.DefaultCacheDuration == nil:
-		return in.problem("lacks matchImages or defaultCacheDuration for %q, and kubelet requires both", p.Name)
-	case p.DefaultCacheDuration.Duration < 0:
-		return in.problem("gives %q a negative defaultCacheDuration", p.Name)
+	case strings.Trim(entry.Name, ".") == "" || strings.ContainsAny(entry.Name, `/\ `):
+		return problemIn(file, "has a provider whose name %q is not a file name", entry.Name)
+	case !in.knows(providerv1.GroupName, entry.APIVersion):
+		return problemIn(file, "gives %q the apiVersion %q, on which kubelet %s exits", entry.Name, entry.APIVersion, in.Version)
+	case len(entry.MatchImages) == 0 || entry.DefaultCacheDuration == nil:
+		return problemIn(file, "lacks matchImages or defaultCacheDuration for %q, and kubelet requires both", entry.Name)
+	case entry.DefaultCacheDuration.Duration < 0:
+		return problemIn(file, "gives %q a negative defaultCacheDuration", entry.Name)
 	}
-	for _, pattern := range p.MatchImages {
+	for _, pattern := range entry.MatchImages {
 		if _, err := url.Parse("https://" + pattern); err != nil {
-			return in.problem("has the pattern %q, which kubelet cannot parse: only the host's name takes a *", pattern)
+			return problemIn(file, "has the pattern %q, which kubelet cannot parse: only the host's name takes a *", pattern)
 		}
 	}
 	return nil
 }
 
-func (in Installation) checkTokenAttributes(p configv1.CredentialProvider) error {
-	const gate = "KubeletServiceAccountTokenForCredentialProviders"
-	a := p.TokenAttributes
+const tokenGate = "KubeletServiceAccountTokenForCredentialProviders"
+
+func (in Installation) checkTokenAttributes(file string, entry Entry) error {
+	a := entry.TokenAttributes
 	if a == nil {
 		return nil
 	}
-	keys := slices.Concat(a.RequiredServiceAccountAnnotationKeys, a.OptionalServiceAccountAnnotationKeys)
-	on, stated := in.Gates[gate]
 	var problem string
 	switch {
-	case !on && (stated || in.Gates != nil && in.Version < kubelet.WithCacheType):
-		return badinput.Errorf("%s has tokenAttributes, and kubelet's feature gate %s is off", safetext.Line(in.Config), gate).WithFix("turn it on, or leave out --per-pod")
-	case p.APIVersion != providerv1.GroupName+"/v1":
+	case in.tokenGateIsOff():
+		return badinput.Errorf("%s has tokenAttributes, and kubelet's feature gate %s is off", safetext.Line(file), tokenGate).
+			WithFix("turn it on, or leave out --per-pod")
+	case entry.APIVersion != providerv1.GroupName+"/v1":
 		problem = "need the provider's apiVersion to be v1"
 	case a.ServiceAccountTokenAudience == "" || a.RequireServiceAccount == nil:
 		problem = "lack serviceAccountTokenAudience or requireServiceAccount"
 	case !*a.RequireServiceAccount && len(a.RequiredServiceAccountAnnotationKeys) > 0:
 		problem = "require annotations, but not a service account"
-	case len(slices.Compact(slices.Sorted(slices.Values(keys)))) < len(keys),
-		slices.ContainsFunc(keys, func(key string) bool { return len(validation.IsQualifiedName(strings.ToLower(key))) > 0 }):
+	case !areAnnotationKeys(slices.Concat(a.RequiredServiceAccountAnnotationKeys, a.OptionalServiceAccountAnnotationKeys)):
 		problem = "have an annotation key that is repeated or not valid"
-	case in.Version >= kubelet.WithCacheType && a.CacheType != configv1.TokenServiceAccountTokenCacheType && a.CacheType != configv1.ServiceAccountServiceAccountTokenCacheType,
-		in.Version < kubelet.WithCacheType && a.CacheType != "":
+	case !in.acceptsCacheType(a.CacheType):
 		problem = "are for another kubelet: a cacheType of Token or ServiceAccount is required from 1.34, and refused before"
 	default:
 		return nil
 	}
-	return in.problem("has tokenAttributes for %q that %s", p.Name, problem)
+	return problemIn(file, "has tokenAttributes for %q that %s", entry.Name, problem)
 }
 
+// tokenGateIsOff is false if the gates are not known. The gate is on by default from 1.34.
+func (in Installation) tokenGateIsOff() bool {
+	if on, stated := in.Gates[tokenGate]; stated {
+		return !on
+	}
+	return in.Gates != nil && in.Version < kubelet.WithCacheType
+}
+
+func areAnnotationKeys(keys []string) bool {
+	for i, key := range keys {
+		if slices.Contains(keys[:i], key) || len(validation.IsQualifiedName(strings.ToLower(key))) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+func (in Installation) acceptsCacheType(cacheType configv1.ServiceAccountTokenCacheType) bool {
+	if in.Version < kubelet.WithCacheType {
+		return cacheType == ""
+	}
+	return cacheType == configv1.TokenServiceAccountTokenCacheType ||
+		cacheType == configv1.ServiceAccountServiceAccountTokenCacheType
+}
+
+// CheckProgram reports whether kubelet would find the program of the provider called name.
 func (in Installation) CheckProgram(name string) error {
 	file, err := filepath.Abs(filepath.Join(in.BinDir, name))
 	if _, planned := in.Planned[file]; planned {
@@ -203,19 +246,4 @@ func (in Installation) CheckProgram(name string) error {
 			WithFix("put the program, or a link to it, there: a provider's name is its file name")
 	}
 	return nil
-}
-
-// Matches reports whether kubelet would ask provider about image.
-func Matches(provider configv1.CredentialProvider, image string) bool {
-	return slices.ContainsFunc(provider.MatchImages, func(pattern string) bool { return matches(pattern, image) })
-}
-
-// matches follows kubelet: the same number of labels, each matching, the same port, and a prefix of the path.
-func matches(pattern, image string) bool {
-	patternHost, prefix, _ := strings.Cut(pattern, "/")
-	host, repository, _ := strings.Cut(image, "/")
-	patternName, patternPort, _ := strings.Cut(patternHost, ":")
-	name, port, _ := strings.Cut(host, ":")
-	ok, _ := path.Match(strings.ReplaceAll(patternName, ".", "/"), strings.ReplaceAll(name, ".", "/"))
-	return ok && port == patternPort && (repository == "" || strings.HasPrefix(repository, prefix))
 }

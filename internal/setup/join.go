@@ -3,124 +3,171 @@ package setup
 import (
 	"cmp"
 	"context"
-	"slices"
-	"strings"
+	"errors"
+	"path/filepath"
 
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/credential"
-	"github.com/arclogin/arclogin/identity"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/cluster"
+	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/kubeconfig"
 	"github.com/arclogin/arclogin/internal/kubelet"
-	"github.com/arclogin/arclogin/internal/program"
-	"github.com/arclogin/arclogin/internal/safefile"
-	"github.com/arclogin/arclogin/internal/safetext"
 )
 
-// JoinMode returns the way that k joins, if the kubeconfig with its token is at path. That is "" if it has none.
-func JoinMode(k kubelet.Kubelet, path string, impersonates bool) cluster.Join {
-	switch forEveryRequest := path != "" && path != k.File(kubelet.BootstrapFlag); {
-	case forEveryRequest && impersonates:
-		return cluster.Impersonate
-	case forEveryRequest:
-		return cluster.Direct
-	case k.Flag(kubelet.BootstrapFlag) == at.kubeconfig: // where setup writes it for kubeadm
-		return cluster.Kubeadm
-	}
-	return cluster.Bootstrap
-}
-
-// earlierJoin returns the way that kubelet joins now, and its stanza if that runs arclogin.
-func (s *Setup) earlierJoin(now kubelet.Kubelet) (cluster.Join, *clientcmdv1.ExecConfig) {
-	named, usual := []string{now.File(kubelet.BootstrapFlag), now.File(kubelet.KubeconfigFlag)}, []string{at.bootstrap, at.kubeconfig}
-	if s.Join != "" && s.Join != cluster.Bootstrap {
-		slices.Reverse(usual) // the one that will be written comes first
-	}
-	for _, path := range append(named, usual...) {
-		data, _ := safefile.ReadRegular(s.Root+path, safefile.MaxLargeSize)
-		config, err := credential.ParseKubeconfig(path, data, "")
-		if err != nil || !kubeconfig.RunsArclogin(config.User.Exec) {
-			continue
+// earlierJoin returns how the node joins before this run's flags. Its Stanza is nil if it does not join by a token.
+func (r Runner) earlierJoin(n node, q Request) (Join, error) {
+	im := importer{node: n, notify: r.Log.Notify}
+	if n.record.Spec.Join != nil {
+		join, err := im.withEdits(*n.record.Spec.Join)
+		if err != nil {
+			return Join{}, err
 		}
-		name, impersonates := strings.CutPrefix(config.User.Impersonate, cluster.NodePrefix)
+		return im.withKubeletConfig(join)
+	}
+
+	// A run for image pulls takes over no kubeconfig that a person wrote.
+	setupHasJoined := n.record.pathOf(roleKubeconfig) != "" || im.dropInSetsUpJoin()
+	if !q.isAboutJoin() && !setupHasJoined {
+		return Join{}, nil
+	}
+	found, err := im.findJoin(q.Mode)
+	if _, isUnknown := errors.AsType[unknownJoinError](err); isUnknown {
 		switch {
-		case slices.Contains(named, path):
-			return JoinMode(now, path, config.User.Impersonate != ""), config.User.Exec
-		case impersonates:
-			s.NodeName = cmp.Or(s.NodeName, name)
-			return cluster.Impersonate, config.User.Exec
-		case s.Join == "":
-			s.Cluster.Client.Notify("kubelet is not known to use " + path + ", so its identity is kept, and the node joins by bootstrap; --join changes that")
+		case !q.isAboutJoin():
+			r.Log.Notify("warning: the join is left as it is: " + err.Error())
+			return Join{}, nil
+		case q.namesWholeCluster() && q.namesIdentity() && q.Given("server-id"):
+			err = nil
 		}
-		return cluster.Bootstrap, config.User.Exec
 	}
-	return JoinMode(now, "", false), nil
-}
-
-func (s *Setup) planJoin(ctx context.Context, p *Plan, k, now kubelet.Kubelet) (flags []string, err error) {
-	join, stanza := s.earlierJoin(now)
-	if s.Join == "" && join != cluster.Bootstrap {
-		s.Cluster.Client.Notify("kubelet joins by " + string(join) + ", and that is kept; --join changes it")
-	}
-	s.Join = cmp.Or(s.Join, join)
-	// Only a name that was given is kept. The host's may have been an image builder's.
-	if now.Flag("hostname-override") != k.Flag("hostname-override") {
-		s.NodeName = cmp.Or(s.NodeName, now.NodeName())
-	}
-	missing := missingFlags{Kubelet: k}
-	if s.NodeName != "" {
-		missing.want("hostname-override", s.NodeName)
-	}
-	if s.NodeName = cmp.Or(s.NodeName, k.NodeName()); s.Join == cluster.Impersonate {
-		s.Cluster.NodeName = s.NodeName
-	}
-	server, err := s.Cluster.ClusterOnly(ctx)
-	if err := cmp.Or(err, cluster.CheckNodeName(s.NodeName)); err != nil {
-		return nil, err
-	}
-	config := credential.NewKubeconfig(server)
-	config.User.Exec = stanza
-	if s.Cluster.Command, err = program.Self(); err != nil {
-		return nil, err
-	}
-	content, err := s.Cluster.Marshal(ctx, config)
 	if err != nil {
-		return nil, err
+		return Join{}, err
 	}
-
-	path := at.kubeconfig
-	if s.Join == cluster.Bootstrap {
-		path = cmp.Or(k.File(kubelet.BootstrapFlag), at.bootstrap)
+	if found == nil {
+		// --undo, or the loss of the kubeconfig, may have left the node its name and its config.
+		k := n.asSetUp()
+		found = new(im.withFlags(Join{Mode: JoinMode(k, "", false)}, n.record.Flags))
+		if k.Flag(kubelet.KubeconfigFlag) == defaultPaths.kubeconfig && q.Mode == "" {
+			return Join{}, badinput.Errorf("kubelet uses %s for every request, and it cannot be told whether that "+
+				"impersonated a node", defaultPaths.kubeconfig).WithFix("give --join")
+		}
+		if n.record.pathOf(roleKubeletConfig) != "" && !n.disk.has(RecordPath) && !q.namesIdentity() {
+			r.Log.Notify("warning: setup has joined this node before, and its kubeconfig is gone; " +
+				"if it had a --client-id or a --server-id, give them again")
+		}
 	}
-	if s.Join.UsesCertificate() {
-		issued := cmp.Or(k.File(kubelet.KubeconfigFlag), at.kubeletConf)
-		missing.want(kubelet.BootstrapFlag, path)
-		missing.want(kubelet.KubeconfigFlag, issued)
-		s.noteEarlierJoin(p, issued, server.Server)
-	} else {
-		missing.want(kubelet.BootstrapFlag, "")
-		missing.want(kubelet.KubeconfigFlag, path)
-	}
-	if token := s.Cluster.Token; token.IsForAKS() && token.Source.Value == identity.Arc && !k.HasLabel(kubelet.UnmanagedLabel) {
-		missing.flags = append(missing.flags, "--node-labels="+kubelet.UnmanagedLabel)
-	}
-	if err := s.planConfig(p, &missing, now, server.CertificateAuthorityData); err != nil {
-		return nil, err
-	}
-	return missing.flags, p.writeAll(path, 0o600, content)
+	return im.withKubeletConfig(*found)
 }
 
-// noteEarlierJoin says what kubelet's own kubeconfig leaves to do.
-func (s *Setup) noteEarlierJoin(p *Plan, issued, server string) {
-	data, _ := safefile.ReadRegular(s.Root+issued, safefile.MaxSize)
-	earlier, err := credential.ParseKubeconfig(issued, data, "")
-	switch {
-	case err == nil && earlier.Cluster.Server != server:
-		p.Then("kubelet keeps to " + safetext.Excerpt(earlier.Cluster.Server) + " while it has " + issued + ". To change clusters, move that file and /var/lib/kubelet/pki away")
-	case err == nil && earlier.User.Exec != nil:
-		p.Then("kubelet will write over the stanza in " + issued + " when it bootstraps; keep a copy if you want one")
-	case err != nil && s.Join == cluster.Kubeadm:
-		p.Then("Once it has its roles, join it", "kubeadm", "join", "--discovery-file", at.kubeconfig, "--node-name", s.NodeName)
+// resolveJoin returns join with the flags of q applied.
+func (r Runner) resolveJoin(ctx context.Context, n node, join Join, q Request) (Join, error) {
+	if n.base.Embedded {
+		return Join{}, badinput.Errorf("%s joins with a token of its own", filepath.Base(cmp.Or(n.base.Program, n.base.Unit))).
+			WithFix("leave out the cluster's flags, to set up image pulls only")
 	}
+	if join.Stanza == nil && !q.namesWholeCluster() {
+		if q.Server+q.CAFile != "" {
+			return Join{}, badinput.Errorf("on a first run, --server and --certificate-authority need each other").
+				WithFix("give both, or --from FILE, or --cluster RESOURCE_ID")
+		}
+		return Join{}, badinput.Errorf("this node has not been set up to join, so that needs a cluster").
+			WithFix("give --server URL --certificate-authority FILE, or --from FILE, or --cluster RESOURCE_ID")
+	}
+	if q.Mode == "" && join.Mode != cluster.Bootstrap && q.namesWholeCluster() {
+		r.Log.Notify("kubelet joins by " + string(join.Mode) + ", and that is kept; --join changes it")
+	}
+	join.Mode = cmp.Or(q.Mode, join.Mode)
+	join.NodeName = cmp.Or(q.NodeName, join.NodeName)
+	if q.Given("cluster-dns") {
+		join.ClusterDNS = q.ClusterDNS
+	}
+	if q.Given("node-labels") {
+		join.Labels = q.Labels
+	}
+	if q.Given("register-with-taints") {
+		join.Taints = q.Taints
+	}
+	name := n.nodeName(join)
+	if err := cmp.Or(checkNodeName(name), checkKubeletSettings(join.ClusterDNS, join.Labels, join.Taints)); err != nil {
+		return Join{}, err
+	}
+	if join.Mode != cluster.Impersonate {
+		name = ""
+	}
+	if join.Impersonates != "" && name != "" && name != join.Impersonates && q.NodeName == "" {
+		r.Log.Notify("kubelet's name is now " + name + ", so the kubeconfig no longer acts as " + join.Impersonates)
+	}
+	join.Impersonates = name
+
+	var err error
+	join.Cluster, err = r.namedCluster(ctx, join.Cluster, q)
+	if err != nil {
+		return Join{}, err
+	}
+	if join.AKS != nil && q.Server+q.CAFile+q.From != "" {
+		r.Log.Notify("the cluster is now named by hand, so " + join.AKS.ID + " is no longer asked; --cluster brings it back")
+		join.AKS = nil
+	}
+	join.Stanza, err = r.resolveStanza(ctx, n, join.Stanza, q)
+	return join, err
+}
+
+// nodeName returns the name that kubelet will register.
+func (n node) nodeName(join Join) string { return cmp.Or(join.NodeName, n.base.NodeName()) }
+
+// namedCluster returns old, with the server and the CA that the flags name.
+func (r Runner) namedCluster(ctx context.Context, old clientcmdv1.Cluster, q Request) (clientcmdv1.Cluster, error) {
+	named := old
+	if q.From != "" {
+		from, err := kubeconfig.ClusterIn(ctx, q.From, r.Log.Notify)
+		from.ProxyURL = old.ProxyURL
+		return from, err
+	}
+	if q.Server != "" && q.Server != old.Server {
+		named.Server = q.Server
+		named.TLSServerName = ""
+	}
+	if q.ClusterID != "" {
+		return named, nil
+	}
+	if err := invocation.CheckURL("--server", named.Server, "https"); err != nil {
+		return named, err
+	}
+	var err error
+	if q.CAFile != "" {
+		named.CertificateAuthorityData, err = kubeconfig.ReadCA(ctx, q.CAFile)
+	}
+	if err == nil && len(named.CertificateAuthorityData) == 0 {
+		err = badinput.Errorf("the cluster's CA is not known").WithFix("give --certificate-authority FILE")
+	}
+	return named, err
+}
+
+// resolveStanza returns the stanza that the flags ask for. What they leave open, old decides.
+func (r Runner) resolveStanza(ctx context.Context, n node, old *clientcmdv1.ExecConfig, q Request) (*clientcmdv1.ExecConfig, error) {
+	token := invocation.NewToken()
+	if q.identityIsForJoin() {
+		*token = *q.Token
+	} else if q.namesIdentity() {
+		r.Log.Notify("with no cluster, that identity is for image pulls only; for kubelet's own, run it again with --no-acr")
+	}
+	if !kubeconfig.RunsArclogin(old) {
+		if err := r.applyVariables(token.Options()); err != nil {
+			return nil, err
+		}
+	}
+	config := credential.NewKubeconfig(clientcmdv1.Cluster{})
+	config.User.Exec = old
+	err := kubeconfig.Stanza{Command: n.self, Token: token, Client: r.Identity}.Apply(ctx, config)
+	return config.User.Exec, err
+}
+
+func (r Runner) applyVariables(options invocation.Options) error {
+	overruled, err := options.ApplyVariables(r.Identity.Getenv)
+	for _, warning := range overruled {
+		r.Log.Notify("warning: " + warning)
+	}
+	return err
 }

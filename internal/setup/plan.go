@@ -1,27 +1,46 @@
 package setup
 
 import (
-	"context"
 	"fmt"
-	"path/filepath"
-	"slices"
 	"strings"
 
-	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
-// Plan is what setup would change, in an order that leaves kubelet able to start after each step.
-// Its JSON names are a promise to users.
+// Plan is what a run did, or with a dry run would do. Its JSON names are a promise to users.
 type Plan struct {
-	Changed bool     `json:"changed"`
-	Files   []Change `json:"files"`
+	Changed bool `json:"changed"`
+	// Restarted says that kubelet was restarted, or would be.
+	Restarted bool     `json:"restarted"`
+	Files     []Change `json:"files"`
 	// Next is what is left for people to do.
 	Next []Step `json:"next"`
 
-	machine Machine
-	// kubelet is as it will be started once the plan is carried out.
-	kubelet kubelet.Kubelet
+	// hasHeadline puts the first of Next before the files.
+	hasHeadline bool
+	// service says what was done to kubelet's service.
+	service string
+}
+
+// Status is what a run does to a file.
+type Status string
+
+// These words are a promise to users.
+const (
+	Created   Status = "created"
+	Changed   Status = "changed"
+	Unchanged Status = "unchanged"
+	Removed   Status = "removed"
+	Restored  Status = "restored"
+	Kept      Status = "kept"
+)
+
+// Change is what becomes of one file.
+type Change struct {
+	Path   string `json:"path"`
+	Status Status `json:"status"`
+	// Backup is where the old content is kept, if any of it would be lost.
+	Backup string `json:"backup,omitempty"`
 }
 
 // Step is something to do, with its shell command if it has one.
@@ -30,71 +49,55 @@ type Step struct {
 	Command string `json:"command,omitempty"`
 }
 
-func (m Machine) newPlan() *Plan { return &Plan{Files: []Change{}, Next: []Step{}, machine: m} }
-
-func (p *Plan) add(change Change) {
-	p.Files, p.Changed = append(p.Files, change), p.Changed || change.Status != Unchanged && change.Status != Kept
+// shellCommand quotes every word, since any may have come from outside. Join commands only after this.
+func shellCommand(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = safetext.Quote(word)
+	}
+	return strings.Join(quoted, " ")
 }
 
-// Then adds a step. Its command is quoted, but for the words | and &&.
-func (p *Plan) Then(what string, command ...string) {
-	command = slices.Clone(command)
-	for i, word := range command {
-		if word != "|" && word != "&&" {
-			command[i] = safetext.Quote(word)
-		}
+func shellCommands(commands [][]string) string {
+	lines := make([]string, len(commands))
+	for i, words := range commands {
+		lines[i] = shellCommand(words...)
 	}
-	p.Next = append(p.Next, Step{what, strings.Join(command, " ")})
-}
-
-// Apply carries the plan out, unless dryRun is set, and adds the step of starting kubelet if that is left.
-func (p *Plan) Apply(ctx context.Context, dryRun, restart bool) error {
-	for _, change := range p.Files {
-		if !dryRun {
-			if err := change.applyIfCurrent(ctx); err != nil {
-				return err
-			}
-		}
-	}
-	m, unit := p.machine, p.kubelet.Unit
-	switch running, found := m.RunningAs(p.kubelet); {
-	case !p.Changed && found && !running.IsStale(p.kubelet), unit == "" && !p.kubelet.Embedded:
-		return nil
-	case unit == "":
-		p.Then("Restart " + filepath.Base(p.kubelet.Program) + ", which has no systemd unit here")
-		return nil
-	}
-	live := m.HasSystemd() && !dryRun
-	if live && (p.Changed || restart) {
-		if _, err := m.Systemctl(ctx, "daemon-reload"); err != nil {
-			return err
-		}
-	}
-	if !live || !restart {
-		p.Then("Start "+strings.TrimSuffix(unit, ".service")+" with these files", "systemctl", "restart", unit)
-		return nil
-	}
-	// A unit that waits for its role would otherwise hold back the lines that say how to grant it.
-	_, err := m.Systemctl(ctx, "restart", "--no-block", unit)
-	p.Changed = true
-	return err
+	return strings.Join(lines, " && ")
 }
 
 // String lists the files and the steps for people.
 func (p *Plan) String() string {
-	var out strings.Builder
+	var blocks []string
+	steps := p.Next
+	if p.hasHeadline {
+		blocks = append(blocks, steps[0].text())
+		steps = steps[1:]
+	}
+
+	var files strings.Builder
 	for _, change := range p.Files {
-		fmt.Fprintf(&out, "%-11s%s\n", change.Status, change.Path)
+		fmt.Fprintf(&files, "%-11s%s\n", change.Status, change.Path)
 		if change.Backup != "" {
-			fmt.Fprintf(&out, "%11sthe old one is kept as %s\n", "", change.Backup)
+			fmt.Fprintf(&files, "%11sthe old one is kept as %s\n", "", change.Backup)
 		}
 	}
-	for _, step := range p.Next {
-		if step.Command == "" {
-			fmt.Fprintf(&out, "\n%s.\n", strings.Join(safetext.Wrap(step.What, 99), "\n"))
-		} else {
-			fmt.Fprintf(&out, "\n%s:\n    %s\n", strings.Join(safetext.Wrap(step.What, 99), "\n"), step.Command)
-		}
+	if files.Len() > 0 {
+		blocks = append(blocks, files.String())
 	}
-	return safetext.Lines(out.String())
+	if p.service != "" {
+		blocks = append(blocks, Step{What: p.service}.text())
+	}
+	for _, step := range steps {
+		blocks = append(blocks, step.text())
+	}
+	return safetext.Lines(strings.Join(blocks, "\n"))
+}
+
+func (s Step) text() string {
+	what := strings.Join(safetext.Wrap(s.What, 99), "\n")
+	if s.Command == "" {
+		return what + ".\n"
+	}
+	return what + ":\n    " + s.Command + "\n"
 }

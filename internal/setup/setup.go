@@ -1,174 +1,197 @@
-// Package setup wires kubelet to arclogin.
 package setup
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
-	"github.com/arclogin/arclogin/internal/badinput"
-	"github.com/arclogin/arclogin/internal/cluster"
-	"github.com/arclogin/arclogin/internal/kubeconfig"
+	"github.com/arclogin/arclogin/internal/aks"
 	"github.com/arclogin/arclogin/internal/kubelet"
-	"github.com/arclogin/arclogin/internal/program"
-	"github.com/arclogin/arclogin/internal/provider"
-	"github.com/arclogin/arclogin/internal/safefile"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
 
-// places are where setup puts a file that kubelet's flags do not yet name.
-type places struct{ bootstrap, kubeconfig, kubeletConf, config, otherConfig, ca, providerConfig string }
-
-var at = func() places {
-	if runtime.GOOS == "windows" {
-		return places{`C:\k\bootstrap-config`, `C:\k\arclogin.conf`, `C:\k\config`, "", "", `C:\k\arclogin-ca.crt`, `C:\k\credential-providers.yaml`}
-	}
-	// Not pki/ca.crt, nor for kubeadm bootstrap-kubelet.conf: it refuses to join where they exist.
-	const dir = "/etc/kubernetes/"
-	return places{dir + "bootstrap-kubelet.conf", dir + "arclogin.conf", dir + "kubelet.conf", "/var/lib/kubelet/config.yaml", dir + "arclogin-kubelet.yaml", dir + "arclogin-ca.crt", provider.DefaultPath}
-}()
-
-// The drop-in has a variable for each half of setup's work, so that a run for one keeps the other.
-const (
-	joinVariable, pullVariable = "ARCLOGIN_JOIN_FLAGS", "ARCLOGIN_PULL_FLAGS"
-	ourFlags                   = " $" + joinVariable + " $" + pullVariable
-)
-
-// Machine is the node to set up.
-type Machine struct{ kubelet.Machine }
-
-// Setup wires a machine's kubelet to arclogin. What it leaves open, an earlier run's files decide.
-type Setup struct {
-	Machine
-	// Cluster is nil for pulls alone. Of its From, only the server and the CA are used.
-	Cluster *kubeconfig.Request
-	// Join is "" if it was not given.
-	Join       cluster.Join
-	NodeName   string
-	ClusterDNS []string
-	// Provider is nil to leave pulls as they are.
-	Provider       *provider.Config
-	KubeletVersion string
-	// Given reports whether a flag of Provider's was given, even as empty or false.
-	Given func(flag string) bool
+// decision is what a run has settled, before anything is rendered.
+type decision struct {
+	spec Spec
+	site site
+	// earlier is the join before this run's flags.
+	earlier    Join
+	membership membership
+	// described is set if Resource Manager has just answered.
+	described *aks.Cluster
 }
 
-// Plan checks all input, and works out what to write. It also fills in Join and NodeName.
-func (s *Setup) Plan(ctx context.Context) (*Plan, error) {
-	now, errNow := s.Installed(ctx)
-	base, errBase := s.InstalledWith([]byte{})
-	if err := cmp.Or(errNow, errBase); err != nil {
+// Setup brings the node into line with its record and q.
+func (r Runner) Setup(ctx context.Context, q Request) (*Plan, error) {
+	if err := q.check(); err != nil {
 		return nil, err
 	}
-	if base.Embedded && s.Cluster != nil {
-		return nil, badinput.Errorf("%s joins with a token of its own", filepath.Base(base.Program)).WithFix("leave out --server and --from, to set up pulls alone")
+	return r.locked(ctx, func(n node) (*Plan, error) {
+		if n.recordIsLost {
+			r.Log.Notify("warning: setup's record " + RecordPath + " is missing, so the settings are read from the files; " +
+				"--undo will not restore a file that the first run replaced")
+		}
+		d, err := r.decide(ctx, n, q)
+		if err != nil {
+			return nil, err
+		}
+		plan, err := r.carryOut(ctx, n, d, q)
+		if disagreement, ok := errors.AsType[systemdDisagrees](err); ok {
+			// systemd has the last word. All has been rolled back, so do it again without a drop-in.
+			n.base.Unknown = string(disagreement)
+			d.site.base = n.base
+			return r.carryOut(ctx, n, d, q)
+		}
+		return plan, err
+	})
+}
+
+// decide turns the record, any edits and the flags into a Spec.
+func (r Runner) decide(ctx context.Context, n node, q Request) (decision, error) {
+	d := decision{spec: n.record.Spec, site: site{base: n.base, earlierFlags: n.record.Flags}}
+	earlier, err := r.earlierJoin(n, q)
+	if err != nil {
+		return decision{}, err
 	}
-	p := s.newPlan()
-	if self, _ := program.Self(); slices.ContainsFunc([]string{"/tmp/", "/var/tmp/", "/run/", "/home/"}, func(dir string) bool { return strings.HasPrefix(self, dir) }) {
-		p.Then("kubelet will run " + self + " as root, and not start without it. Install it where only root can write, and run setup from there")
+	if earlier.Stanza != nil || q.isAboutJoin() {
+		d, err = r.decideJoin(ctx, n, d, earlier, q)
+		if err != nil {
+			return decision{}, err
+		}
 	}
-	joinFlags, pullFlags := strings.Fields(now.Env.Get(joinVariable)), strings.Fields(now.Env.Get(pullVariable))
-	var err error
-	if s.Provider != nil {
-		pullFlags, err = s.planPulls(ctx, p, base)
+
+	hasPulls := d.spec.Pulls != nil || n.record.pathOf(roleProviderConfig) != "" && pullFlags(n.record.Flags) != nil
+	if q.NoACR || !hasPulls && !q.addsPulls() {
+		return d, nil
 	}
-	if s.Cluster != nil && err == nil {
-		joinFlags, err = s.planJoin(ctx, p, base, now)
+	site, err := n.pullSite()
+	if err != nil {
+		return decision{}, err
 	}
+	earlierPulls, err := r.earlierPulls(n, site, q)
+	if err != nil {
+		return decision{}, err
+	}
+	d.site.pulls = &site
+	d.spec.Pulls, err = r.resolvePulls(ctx, n, earlierPulls, q)
+	return d, err
+}
+
+// decideJoin returns d with the join filled in.
+func (r Runner) decideJoin(ctx context.Context, n node, d decision, earlier Join, q Request) (decision, error) {
+	join, err := r.resolveJoin(ctx, n, earlier, q)
+	if err != nil {
+		return decision{}, err
+	}
+	site, err := n.joinSite()
+	if err != nil {
+		return decision{}, err
+	}
+	join, described, err := r.askAKS(ctx, n, join, q)
+	if err != nil {
+		return decision{}, err
+	}
+	m, err := r.look(ctx, n, site, earlier, join, q.Rejoin)
+	if (err != nil || m.cause != nil) && described != nil && described.WhyUnreachable() != "" {
+		r.Log.Notify(described.WhyUnreachable())
+	}
+	if err != nil {
+		return decision{}, err
+	}
+
+	if m.verdict == rejected {
+		// The other flags were meant for that server too.
+		if earlier.Stanza == nil {
+			join.Cluster = *m.present
+			join.AKS = nil
+			join.ClusterDNS = earlier.ClusterDNS
+		} else {
+			join, err = r.resolveJoin(ctx, n, earlier, Request{Given: func(string) bool { return false }})
+			if err != nil {
+				return decision{}, err
+			}
+		}
+	} else {
+		join.Former = formerCluster(m, earlier)
+	}
+
+	d.spec.Join = &join
+	d.site.join = &site
+	d.earlier = earlier
+	d.membership = m
+	d.described = described
+	return d, nil
+}
+
+// formerCluster returns what kubelet still needs, if its certificate keeps it where it was.
+func formerCluster(m membership, earlier Join) *Former {
+	staysBehind := m.verdict == otherCluster || m.verdict == unverified
+	if !staysBehind || !m.own.isInUse() {
+		return nil
+	}
+	if earlier.Former != nil {
+		return earlier.Former
+	}
+	return &Former{CA: encodeBundle(decodeBundle(m.own.cluster.CertificateAuthorityData)), ClusterDNS: earlier.ClusterDNS}
+}
+
+// carryOut renders d, applies what differs from the disk, and sees to kubelet's restart.
+func (r Runner) carryOut(ctx context.Context, n node, d decision, q Request) (*Plan, error) {
+	out, err := render(d.spec, d.site)
+	if err != nil {
+		return nil, err
+	}
+	if d.site.pulls != nil {
+		if err := n.checkProviders(d.spec.Pulls, *d.site.pulls, out); err != nil {
+			return nil, err
+		}
+	}
+	c, err := n.changesFor(d, out)
 	if err != nil {
 		return nil, err
 	}
 
-	flags := slices.Concat(joinFlags, pullFlags)
-	dropIn := fmt.Appendf(nil, "# kubelet's command line as the other files give it, and arclogin's flags. If they change it, run setup again.\n"+
-		"[Service]\nEnvironment=\"%s=%s\"\nEnvironment=\"%s=%s\"\nExecStart=\nExecStart=%s\n",
-		joinVariable, strings.Join(joinFlags, " "), pullVariable, strings.Join(pullFlags, " "), base.ExecStart()+ourFlags)
-	if p.kubelet = base; len(flags) == 0 && !safefile.Exists(s.Root+kubelet.DropInPath) {
-		return p, nil
+	next := n.base.With(out.flags...)
+	for _, warning := range slices.Concat(out.warnings, n.lostFlags(next, out.unknown)) {
+		r.Log.Notify("warning: " + warning)
 	}
-	// A later drop-in may replace the command line again.
-	planned, err := s.InstalledWith(dropIn)
-	if base.Program == "" || !slices.Equal(planned.Args, slices.Concat(base.Args, flags)) || !safetext.ContainsOnly(strings.Join(flags, ""), "-_.,:/=+@") {
-		p.kubelet = kubelet.Kubelet{}
-		p.Then("setup does not know how to give this kubelet its flags. Add these, and restart it", flags...)
-		if runtime.GOOS == "windows" {
-			p.Next[len(p.Next)-1].Command = strings.Join(flags, " ") // a POSIX shell's quotes would become part of the paths
-		}
-		return p, err
+	reason := n.restartReason(c, next)
+	var toConfirm *kubelet.Kubelet
+	if len(out.flags) > 0 && out.unknown == "" {
+		toConfirm = &next
 	}
-	if p.kubelet = planned; !s.IsEnabled(kubelet.UnitName) {
-		p.Then("Have kubelet start at boot", "systemctl", "enable", kubelet.UnitName)
-	}
-	err = p.writeAll(kubelet.DropInPath, 0o644, dropIn)
-	// The kubeconfig of another way to join would get in kubeadm's way, or be waited for.
-	if unused := cmp.Or(now.Flag(kubelet.BootstrapFlag), now.Flag(kubelet.KubeconfigFlag)); unused != planned.Flag(kubelet.BootstrapFlag) && unused != planned.Flag(kubelet.KubeconfigFlag) {
-		s.undoFile(p, unused, false)
-	}
-	return p, err
-}
-
-// missingFlags collects the flags whose values kubelet does not have yet.
-type missingFlags struct {
-	kubelet.Kubelet
-	flags []string
-}
-
-func (m *missingFlags) want(name, value string) {
-	if m.Flag(name) != value && m.File(name) != value {
-		m.flags = append(m.flags, "--"+name+"="+value)
-	}
-}
-
-// providerFile returns the file for arclogin's entry, which from 1.34 may be one of a directory.
-func (m Machine) providerFile(k kubelet.Kubelet) string {
-	path := cmp.Or(k.File(kubelet.ProviderConfigFlag), at.providerConfig)
-	if info, err := os.Stat(m.Root + path); err == nil && info.IsDir() {
-		return filepath.Join(path, "arclogin.yaml")
-	}
-	return path
-}
-
-func (s *Setup) planPulls(ctx context.Context, p *Plan, k kubelet.Kubelet) (flags []string, err error) {
-	if s.Provider.Version, err = s.Version(ctx, k, s.KubeletVersion); err != nil {
+	plan, err := r.commit(ctx, c, toConfirm)
+	if err != nil {
 		return nil, err
 	}
-	file, _ := safefile.ReadRegular(s.Root+s.providerFile(k), safefile.MaxSize)
-	s.Provider.Inherit(file, s.Given)
-	entry, errEntry := s.Provider.Entry()
-	self, errSelf := program.Self()
-	if err := cmp.Or(errEntry, errSelf); err != nil {
-		return nil, err
+
+	steps := r.stepsAfterSetup(ctx, n, d, out, q)
+	if headline := d.headline(); headline != nil {
+		plan.hasHeadline = true
+		steps = slices.Insert(steps, 0, *headline)
 	}
-	config, dir := cmp.Or(k.File(kubelet.ProviderConfigFlag), at.providerConfig), cmp.Or(k.File(kubelet.ProviderDirFlag), filepath.Dir(safefile.Resolve(self)))
-	check := provider.Installation{Config: s.Root + config, BinDir: s.Root + dir, Version: s.Provider.Version, Planned: map[string][]byte{}}
-	if link := filepath.Join(check.BinDir, entry.Name); runtime.GOOS != "windows" && check.CheckProgram(entry.Name) != nil {
-		if _, err := os.Lstat(link); err != nil || isMarkedLink(link) {
-			check.Planned[link] = nil
-			p.add(Change{Path: link, Status: Created, do: func() error {
-				_ = os.Remove(link) // an earlier one, to where this program no longer is
-				return os.Symlink(markedLink(self), link)
-			}})
+	plan.Next = slices.Concat(steps, plan.Next)
+	if out.unknown != "" {
+		return plan, nil // it must not start without the flags
+	}
+	return plan, r.restart(ctx, plan, next, reason)
+}
+
+// lostFlags warns of flags that kubelet has now, will not have as next, and did not get from setup.
+func (n node) lostFlags(next kubelet.Kubelet, unknown string) []string {
+	if n.installed.Unknown != "" || unknown != "" {
+		return nil
+	}
+	var names []string
+	for _, arg := range without(n.installed.Args, slices.Concat(next.Args, n.record.Flags)) {
+		if strings.HasPrefix(arg, "-") {
+			names = append(names, safetext.FirstWord(arg))
 		}
 	}
-	check.Planned[s.Root+s.providerFile(k)], err = p.write(s.providerFile(k), 0o600, func(old []byte) ([]byte, error) {
-		content, _, err := s.Provider.Merge(entry, old, "")
-		return content, err
-	})
-	if settings, err := s.Config(k); err == nil && k.Program != "" && !k.Embedded || errors.Is(err, fs.ErrNotExist) {
-		check.Gates = settings.FeatureGates
+	if names == nil {
+		return nil
 	}
-	if err == nil {
-		_, err = check.Check()
-	}
-	missing := missingFlags{Kubelet: k}
-	missing.want(kubelet.ProviderConfigFlag, config)
-	missing.want(kubelet.ProviderDirFlag, dir)
-	return missing.flags, err
+	return []string{"kubelet no longer gets " + strings.Join(names, ", ") + " from " + kubelet.DropInPath +
+		"; flags of your own belong in its unit"}
 }

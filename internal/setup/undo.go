@@ -3,117 +3,305 @@ package setup
 import (
 	"bytes"
 	"context"
-	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
+	"strings"
 
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/kubelet"
-	"github.com/arclogin/arclogin/internal/safefile"
 )
 
-// Undo plans to take back what setup wrote, but for what has been edited and what kubelet will still need.
-// The drop-in goes first, so that kubelet never names a file that is gone.
-func (m Machine) Undo() (*Plan, error) {
-	now, err := m.Installed(context.Background())
-	if err != nil {
-		return nil, err
-	}
-	p := m.newPlan()
-	dropInStays := m.undoFile(p, kubelet.DropInPath, false)
-	if p.kubelet = now; !dropInStays {
-		if p.kubelet, err = m.InstalledWith([]byte{}); err != nil {
+// Undo takes back what setup wrote, but for what has been edited, and what a joined node needs to stay in its cluster.
+func (r Runner) Undo(ctx context.Context) (*Plan, error) {
+	return r.locked(ctx, func(n node) (*Plan, error) {
+		needs, err := n.needsToStay()
+		if err != nil {
 			return nil, err
 		}
+		c, next, err := n.takeBackAll(needs, false)
+		if err != nil {
+			return nil, err
+		}
+		if err := n.closeRecord(c); err != nil {
+			return nil, err
+		}
+		reason := n.restartReason(c, next)
+		plan, err := r.commit(ctx, c, nil)
+		if err != nil {
+			return nil, err
+		}
+		if len(plan.Files) == 0 {
+			plan.Next = append(plan.Next, Step{What: "There is nothing of setup's to take back"})
+		}
+		if next.Unknown != "" && len(n.record.Flags) > 0 {
+			return plan, nil // its flags must be changed first
+		}
+		return plan, r.restart(ctx, plan, next, reason)
+	})
+}
+
+// needs is what keeps a node in its cluster.
+type needs struct {
+	hasJoined bool
+	// byToken says that kubelet runs arclogin for every request.
+	byToken bool
+	// flags are those of setup's that must stay.
+	flags []string
+}
+
+func (n node) needsToStay() (needs, error) {
+	k := n.asSetUp()
+	path := k.File(kubelet.KubeconfigFlag)
+	flags := joinFlags(n.record.Flags)
+	if n.base.Unknown == "" && !n.disk.has(kubelet.DropInPath) {
+		flags = nil // kubelet does without them
 	}
-	after := p.kubelet
-	// The stock unit names a config and a bootstrap kubeconfig whether or not there are any. A node that
-	// has its certificate goes on with the first, and needs no second.
-	issued, _ := safefile.ReadRegular(m.Root+after.File(kubelet.KubeconfigFlag), safefile.MaxLargeSize)
-	hasJoined := bytes.Contains(issued, []byte("client-certificate"))
-	needed := []string{after.File(kubelet.KubeconfigFlag)}
-	if dropInStays || !hasJoined && after.File(kubelet.BootstrapFlag) != at.bootstrap {
-		needed = append(needed, after.File(kubelet.BootstrapFlag))
+
+	if file := n.record.file(path); file != nil && file.Role == roleKubeconfig {
+		// The unit may have had a stanza of its own, to which kubelet can go back.
+		before, err := n.disk.readIssued(n.base.File(kubelet.KubeconfigFlag))
+		canGoBack := before.path != path && before.config != nil && !before.namesCertificate()
+		if err != nil || canGoBack || !n.kubeletHasRun() {
+			return needs{}, err
+		}
+		return needs{hasJoined: true, byToken: true, flags: flags}, nil
 	}
-	if !after.Embedded && after.File(kubelet.ProviderConfigFlag) != "" {
-		needed = append(needed, m.providerFile(after))
+
+	own, err := n.disk.readIssued(path)
+	if err != nil || !own.namesCertificate() {
+		return needs{}, err
 	}
-	if dropInStays || hasJoined {
-		needed = append(needed, after.File(kubelet.ConfigFlag))
+	flags = withoutFlags(flags, kubelet.BootstrapFlag)
+	flags = slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return n.isRedundant(flag, flags) })
+	// Labels and taints have done their work, and are no reason to keep a drop-in.
+	if withoutFlags(flags, "node-labels", "register-with-taints") == nil {
+		flags = nil
 	}
-	stays := map[string]bool{}
-	for _, path := range []string{now.File(kubelet.BootstrapFlag), at.bootstrap, at.kubeconfig, now.File(kubelet.ConfigFlag), at.config, at.otherConfig, m.providerFile(now), m.providerFile(after), at.providerConfig} {
-		if _, done := stays[path]; !done {
-			stays[path] = m.undoFile(p, path, slices.Contains(needed, path))
+	return needs{hasJoined: true, flags: flags}, nil
+}
+
+// isRedundant reports whether kubelet would run the same without one of flags, as after kubeadm has written its files.
+func (n node) isRedundant(flag string, flags []string) bool {
+	with := n.base.With(flags...)
+	lacking := n.base.With(without(flags, []string{flag})...)
+	switch flagName(flag) {
+	case "hostname-override":
+		return with.NodeName() == lacking.NodeName()
+	case "rotate-certificates", "cluster-dns", "cluster-domain", "client-ca-file":
+		configWith, errWith := n.machine.Config(with)
+		configLacking, errLacking := n.machine.Config(lacking)
+		return errWith == nil && errLacking == nil && reflect.DeepEqual(configWith, configLacking)
+	}
+	return false
+}
+
+// takeBackAll returns the changes that take setup's files back, and kubelet as it will then start.
+// A file goes before those that it names. leaving also takes an edited drop-in and kubeconfig, into backups.
+func (n node) takeBackAll(needs needs, leaving bool) (*changes, kubelet.Kubelet, error) {
+	if n.recordIsLost {
+		return nil, kubelet.Kubelet{}, badinput.Errorf("setup has written files here, but its record %s is missing, "+
+			"so what they replaced is not known", RecordPath).
+			WithFix("restore the record; or run 'arclogin setup --no-acr', which makes a new one from the files, and then this again")
+	}
+	u := undoing{node: n, changes: newChanges(n.disk, n.record), needs: needs, stays: map[Role]string{}}
+	u.next = n.base.With(needs.flags...)
+	u.changes.record.Flags = needs.flags
+	if needs.byToken {
+		u.changes.record.Spec.Join = n.record.Spec.Join
+	}
+	if err := u.takeBackDropIn(leaving); err != nil {
+		return nil, kubelet.Kubelet{}, err
+	}
+	for _, role := range []Role{roleKubeconfig, roleKubeletConfig, roleClientCA, roleProviderConfig, roleProviderLink} {
+		for _, file := range n.record.Files {
+			if file.Role != role {
+				continue
+			}
+			if err := u.takeBackFile(file, leaving && role == roleKubeconfig); err != nil {
+				return nil, kubelet.Kubelet{}, err
+			}
 		}
 	}
-	mentions := func(path, text string) bool {
-		content, _ := safefile.ReadRegular(m.Root+path, safefile.MaxSize)
-		return stays[path] && bytes.Contains(content, []byte(text))
-	}
-	m.undoFile(p, at.ca, mentions(now.File(kubelet.ConfigFlag), at.ca))
-
-	link := filepath.Join(m.Root+now.File(kubelet.ProviderDirFlag), "arclogin")
-	if mentions(m.providerFile(after), "arclogin") && after.File(kubelet.ProviderConfigFlag) != "" {
-		p.Then("kubelet still has arclogin as a provider: take that out before removing the program, or kubelet will not start")
-	} else if isMarkedLink(link) {
-		p.add(Change{Path: link, Status: Removed, do: func() error {
-			if now.Embedded {
-				defer removeEmpty(link, 2) // both are setup's
-			}
-			return os.Remove(link)
-		}})
-	}
-	if len(p.Files) == 0 {
-		p.Then("There is nothing of setup's to take back")
-	} else if after.Program == "" {
-		p.Then("Take out the flags that were added to kubelet by hand: it does not start if they name a file that is gone")
-	}
-	return p, nil
+	return u.changes, u.next, u.explain()
 }
 
-// undoFile plans to remove or restore one file, and reports whether it stays as it is instead.
-func (m Machine) undoFile(p *Plan, path string, isNeeded bool) (stays bool) {
-	full := m.Root + path
-	file, _ := safefile.ReadRegular(full, safefile.MaxSize)
-	mark, _, unedited := unstamp(file)
-	if mark == (marker{}) {
-		return file != nil
-	}
-	backup, errBackup := safefile.ReadRegular(full+mark.backup, safefile.MaxLargeSize)
-	// A backup with a marker is the operator's edit, over which setup was run again.
-	earlier, _, _ := unstamp(backup)
-	var why string
-	switch {
-	case !unedited || earlier != marker{}:
-		why = "it has been edited since setup wrote it"
-	case mark.backup == noBackup && isNeeded:
-		why = "kubelet still names it, and would not start without it"
-	case mark.backup == noBackup:
-		p.add(Change{Path: full, Status: Removed, old: file, do: func() error {
-			defer removeEmpty(full, mark.dirs)
-			return os.Remove(full)
-		}})
-		return false
-	case errBackup != nil:
-		why = "its backup " + path + mark.backup + " cannot be read"
-	default:
-		p.add(Change{Path: full, Status: Restored, old: file, do: func() error {
-			if err := (Change{Path: full, content: backup, mode: mark.mode}).apply(); err != nil {
-				return err
-			}
-			return os.Remove(full + mark.backup)
-		}})
-		return false
-	}
-	p.add(Change{Path: full, Status: Kept})
-	p.Then(path + " is left alone: " + why)
-	return true
+// undoing is the state of takeBackAll.
+type undoing struct {
+	node    node
+	changes *changes
+	needs   needs
+	// next is kubelet as it will start.
+	next kubelet.Kubelet
+	// editedDropInStays means that so must all that it names.
+	editedDropInStays bool
+	// stays has the path of a file that stays, for each role that has one.
+	stays map[Role]string
 }
 
-// removeEmpty removes up to count directories above path. One that is not empty stays.
-func removeEmpty(path string, count int) {
-	for range count {
-		path = filepath.Dir(path)
-		_ = os.Remove(path)
+func (u *undoing) takeBackDropIn(force bool) error {
+	n, c := u.node, u.changes
+	file := n.record.file(kubelet.DropInPath)
+	if file == nil {
+		return nil
+	}
+	now, err := n.disk.read(file.Path)
+	if err != nil {
+		return err
+	}
+	isEdited := now.Exists && (file.Edited || now.hash() != file.SHA256)
+	if len(u.needs.flags) > 0 && !isEdited {
+		smaller, unknown := renderDropIn(n.base, u.needs.flags)
+		if unknown == "" {
+			c.note(file.Path+" stays, with only the flags that keep the node in its cluster: "+
+				strings.Join(u.needs.flags, " "), "")
+			return c.write(smaller)
+		}
+		c.notes = append(c.notes, addFlagsStep(unknown, u.needs.flags))
+		u.next.Unknown = unknown
+	}
+	u.editedDropInStays, err = c.takeBack(*file, force)
+	if u.editedDropInStays {
+		u.next = n.installed
+		c.record.Flags = n.record.Flags
+		c.record.Spec = n.record.Spec
+	}
+	return err
+}
+
+func (u *undoing) takeBackFile(file File, force bool) error {
+	isNeeded, err := u.isNeeded(file)
+	if err != nil {
+		return err
+	}
+	// Where there is an original, kubelet can have that, unless an edited drop-in still sends it to setup's.
+	canRestore := file.Original != nil && !u.editedDropInStays && file.Role != roleKubeconfig
+	stays := isNeeded && !canRestore && !force && u.node.disk.has(file.Path)
+	if stays && !file.Found {
+		u.changes.keep(file, "kubelet still names it, and would not start without it")
+	} else {
+		stays, err = u.changes.takeBack(file, force)
+	}
+	if stays {
+		u.stays[file.Role] = file.Path
+	}
+	return err
+}
+
+// isNeeded reports whether kubelet's next start depends on file.
+func (u *undoing) isNeeded(file File) (bool, error) {
+	next := u.next
+	switch file.Role {
+	case roleKubeconfig:
+		return file.Path == next.File(kubelet.KubeconfigFlag) ||
+			u.editedDropInStays && file.Path == next.File(kubelet.BootstrapFlag), nil
+	case roleKubeletConfig:
+		// The stock unit names a config whether or not there is one.
+		return file.Path == next.File(kubelet.ConfigFlag) && (u.needs.hasJoined || u.editedDropInStays), nil
+	case roleClientCA:
+		path := next.File(kubelet.ConfigFlag)
+		if u.node.record.file(path) != nil && u.stays[roleKubeletConfig] == "" {
+			path = ""
+		}
+		config, err := u.node.disk.read(path)
+		return next.File("client-ca-file") == file.Path || bytes.Contains(config.Content, []byte(file.Path)), err
+	case roleProviderConfig:
+		return u.isOnlyProviderFile(file.Path)
+	}
+	return u.stillHasProvider()
+}
+
+// isOnlyProviderFile reports whether kubelet has the provider flag, and would find nothing else there.
+// k3s adds that flag only if the file exists.
+func (u *undoing) isOnlyProviderFile(path string) (bool, error) {
+	config := u.next.File(kubelet.ProviderConfigFlag)
+	if u.next.Embedded || u.node.providerFile(config) != path {
+		return false, nil
+	}
+	if config == path {
+		return true, nil
+	}
+	files, err := u.node.disk.matching(config, `\.(json|ya?ml)$`)
+	return len(without(files, []string{path})) == 0, err
+}
+
+// stillHasProvider reports whether kubelet will still look for arclogin in its provider directory.
+func (u *undoing) stillHasProvider() (bool, error) {
+	path := u.stays[roleProviderConfig]
+	if path == "" || u.next.File(kubelet.ProviderConfigFlag) == "" {
+		return false, nil
+	}
+	file, err := u.node.disk.read(path)
+	return bytes.Contains(withoutSignature(file.Content), []byte("arclogin")), err
+}
+
+// explain says what still ties kubelet to arclogin.
+func (u *undoing) explain() error {
+	c := u.changes
+	if u.needs.byToken {
+		c.note("kubelet runs arclogin for every request, so the node needs the program to stay in its cluster. To take it out",
+			"arclogin setup --leave")
+	}
+	hasProvider, err := u.stillHasProvider()
+	if hasProvider {
+		c.note("kubelet still has arclogin as a provider: take that out before removing the program, or kubelet will not start", "")
+	}
+	wereAddedByHand := u.node.base.Unknown != "" && u.node.record.file(kubelet.DropInPath) == nil
+	if wereAddedByHand && len(c.files) > 0 && !u.node.base.Embedded {
+		const what = "Take out the flags that were added to kubelet by hand: it does not start if they name a file that is gone"
+		c.note(what, "")
+		if len(u.needs.flags) > 0 {
+			c.note("These must stay, to keep the node in its cluster", shellCommand(u.needs.flags...))
+		}
+	}
+	return err
+}
+
+// closeRecord removes the record and the directories that setup made, unless files stay. It names all that does.
+func (n node) closeRecord(c *changes) error {
+	for _, backup := range c.record.Backups {
+		c.report(backup, Kept, "")
+		c.note(backup+" is left alone: it holds what a file had before setup wrote over it", "")
+	}
+	c.transaction.OldDirs = n.record.Directories
+	var err error
+	if len(c.record.Files) == 0 {
+		err = c.remove(RecordPath)
+	} else {
+		c.note(RecordPath+" stays, so that a later --undo or --leave knows of the files that do", "")
+		err = c.writeRecord(n.running.Instance)
+	}
+	if err != nil {
+		return err
+	}
+
+	n.nameDirectoriesThatStay(c)
+	return nil
+}
+
+func (n node) nameDirectoriesThatStay(c *changes) {
+	named := slices.Clone(c.record.Backups)
+	for _, file := range c.record.Files {
+		named = append(named, file.Path, RecordPath)
+	}
+	// Children come first, so that a directory which holds only empty ones counts as empty.
+	var gone []string
+	for _, s := range c.transaction.Steps {
+		if !s.After.Exists {
+			gone = append(gone, s.Path)
+		}
+	}
+	for _, dir := range slices.Backward(n.record.Directories) {
+		entries, err := n.disk.list(dir)
+		holdsNamedPath := slices.ContainsFunc(named, func(path string) bool {
+			return strings.HasPrefix(path, dir+string(filepath.Separator))
+		})
+		switch {
+		case err == nil && without(entries, gone) == nil:
+			gone = append(gone, dir)
+		case !holdsNamedPath:
+			named = append(named, dir)
+			c.note(dir+" is left alone: setup made it, but it holds other files now", "")
+		}
 	}
 }

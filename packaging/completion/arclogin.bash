@@ -23,7 +23,7 @@ _arclogin() {
 	esac
 	if [[ $current == -* ]]; then
 		case $command in
-		setup) words='--server --certificate-authority --from --join --node-name --cluster-dns --no-acr --undo --dry-run --restart --output --per-pod --https-proxy --no-proxy --kubelet-version --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --authority-host --registry-mirror --help' ;;
+		setup) words='--server --certificate-authority --from --cluster --join --node-name --cluster-dns --node-labels --register-with-taints --no-acr --rejoin --undo --leave --dry-run --restart --output --per-pod --https-proxy --no-proxy --kubelet-version --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --authority-host --registry-mirror --help' ;;
 		get-token) words='--output --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
 		kubeconfig) words='--server --certificate-authority --from --context --node-name --command --out --server-id --source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --help' ;;
 		acr) words='--source --client-id --object-id --identity-resource-id --vm-endpoint --timeout --verbose --registry-suffix --registry-audience --authority-host --registry-mirror --ib-sni-name --ib-apiserver-ip --ib-default-client-id --help' ;;

@@ -1,0 +1,221 @@
+package setup
+
+import (
+	"fmt"
+	"slices"
+)
+
+// changes collects what a run will do: the steps, the lines that report them, and the next record.
+type changes struct {
+	disk disk
+	old  *Record
+	// record is the next one.
+	record      Record
+	transaction transaction
+	files       []Change
+	notes       []Step
+	// affectsKubelet says that a file which kubelet reads as it starts is changed.
+	affectsKubelet bool
+	changesDropIn  bool
+}
+
+func newChanges(d disk, old *Record) *changes {
+	return &changes{disk: d, old: old, record: Record{
+		Version:      recordVersion,
+		Files:        []File{},
+		Directories:  slices.Clone(old.Directories),
+		Backups:      slices.DeleteFunc(slices.Clone(old.Backups), func(path string) bool { return !d.has(path) }),
+		StaleKubelet: old.StaleKubelet,
+	}}
+}
+
+func (c *changes) addStep(path string, before, after state) {
+	if before.Link == "" {
+		path = c.disk.resolve(path)
+	}
+	if after.Exists {
+		c.transaction.NewDirs = union(c.transaction.NewDirs, c.disk.missingParents(path))
+	}
+	c.transaction.Steps = append(c.transaction.Steps, step{Path: path, Before: before, After: after})
+}
+
+func (c *changes) report(path string, status Status, backup string) {
+	change := Change{Path: string(c.disk) + path, Status: status}
+	if backup != "" {
+		change.Backup = string(c.disk) + backup
+	}
+	c.files = append(c.files, change)
+}
+
+func (c *changes) note(what, command string) {
+	c.notes = append(c.notes, Step{What: what, Command: command})
+}
+
+func (c *changes) touch(role Role) {
+	switch role {
+	case roleDropIn:
+		c.changesDropIn = true // kubelet's flags are compared by themselves
+	case roleProviderLink:
+	default:
+		c.affectsKubelet = true
+	}
+}
+
+// backUp copies a file to FILE.bak, or to FILE.bak.N. It never takes a name that is in use, because
+// --undo deletes the backup that it restores.
+func (c *changes) backUp(path string, file state) string {
+	name := path + ".bak"
+	for number := 1; c.disk.has(name); number++ {
+		name = fmt.Sprintf("%s.bak.%d", path, number)
+	}
+	file.Mode = 0o600
+	c.addStep(name, state{}, file)
+	return name
+}
+
+// write makes the disk hold a rendered file. Whatever would be lost is backed up first.
+func (c *changes) write(want rendered) error {
+	now, err := c.disk.readAs(want.role, want.path)
+	if err != nil {
+		return err
+	}
+	entry := File{Path: want.path, Role: want.role, Found: now.Exists}
+	if recorded := c.old.file(want.path); recorded != nil {
+		entry = *recorded
+		entry.Edited = entry.Edited || now.Exists && now.hash() != recorded.SHA256
+	}
+	if want.matches(now) {
+		entry.SHA256 = now.hash()
+		c.record.Files = append(c.record.Files, entry)
+		c.report(want.path, Unchanged, "")
+		return nil
+	}
+
+	status := Changed
+	var backup string
+	switch {
+	case !now.Exists:
+		status = Created
+	case entry.Found:
+		backup = c.backUp(want.path, now)
+		entry.Original = &Original{Backup: backup, SHA256: now.hash(), Mode: now.Mode}
+		entry.Edited = false
+	case entry.Edited && want.overwritesEdits && now.Link == "":
+		backup = c.backUp(want.path, now)
+		c.record.Backups = append(c.record.Backups, backup)
+	}
+	after := state{Exists: true, Content: want.content, Link: want.link, Mode: want.mode, Owner: now.Owner}
+	c.addStep(want.path, now, after)
+	c.report(want.path, status, backup)
+	c.touch(want.role)
+
+	entry.SHA256 = after.hash()
+	entry.Found = false
+	entry.Edited = entry.Edited && want.keepsEdits
+	c.record.Files = append(c.record.Files, entry)
+	return nil
+}
+
+// carryOver leaves a file as it is, and in the record.
+func (c *changes) carryOver(file File) { c.record.Files = append(c.record.Files, file) }
+
+// keep is carryOver for a file that the user might expect to go.
+func (c *changes) keep(file File, why string) {
+	c.carryOver(file)
+	c.report(file.Path, Kept, "")
+	c.note(file.Path+" is left alone: "+why, "")
+}
+
+// takeBack removes a file of setup's, or restores the one that it replaced. It reports whether the file stays instead.
+// With force, a file that has been edited goes too, into a backup.
+func (c *changes) takeBack(file File, force bool) (stays bool, err error) {
+	now, err := c.disk.readAs(file.Role, file.Path)
+	if err != nil {
+		return false, err
+	}
+	isEdited := now.Exists && (file.Edited || now.hash() != file.SHA256)
+	switch {
+	case file.Found:
+		return now.Exists, nil
+	case isEdited && !force:
+		c.keep(file, "it has been edited since setup wrote it")
+		return true, nil
+	}
+
+	var original, backup state
+	if file.Original != nil {
+		backup, err = c.disk.read(file.Original.Backup)
+		if err != nil {
+			return false, err
+		}
+		if !backup.Exists || backup.hash() != file.Original.SHA256 {
+			c.keep(file, "the backup of the file that it replaced, "+file.Original.Backup+", is gone or has changed")
+			return now.Exists, nil
+		}
+		original = state{Exists: true, Content: backup.Content, Mode: file.Original.Mode, Owner: backup.Owner}
+	}
+	if !now.Exists && !original.Exists {
+		return false, nil
+	}
+
+	var edits string
+	if isEdited {
+		edits = c.backUp(file.Path, now)
+		c.record.Backups = append(c.record.Backups, edits)
+	}
+	c.addStep(file.Path, now, original)
+	c.touch(file.Role)
+	if original.Exists {
+		c.addStep(file.Original.Backup, backup, state{})
+		c.report(file.Path, Restored, edits)
+	} else {
+		c.report(file.Path, Removed, edits)
+	}
+	return false, nil
+}
+
+// remove deletes a file or a link that is not setup's own.
+func (c *changes) remove(path string) error {
+	now, err := c.disk.readLink(path)
+	if err != nil || !now.Exists {
+		return err
+	}
+	c.addStep(path, now, state{})
+	c.report(path, Removed, "")
+	return nil
+}
+
+// writeRecord is the last step. running is the instance of kubelet that is running, or "".
+func (c *changes) writeRecord(running string) error {
+	now, err := c.disk.read(RecordPath)
+	if err != nil {
+		return err
+	}
+	c.record.Directories = union(c.record.Directories, c.transaction.NewDirs)
+	if c.affectsKubelet {
+		c.record.StaleKubelet = running
+	}
+	content, err := c.record.marshal()
+	if err != nil {
+		return err
+	}
+	after := state{Exists: true, Content: content, Mode: 0o600, Owner: now.Owner}
+	switch {
+	case now.sameContent(after):
+		c.report(RecordPath, Unchanged, "")
+		return nil
+	case now.Exists:
+		c.report(RecordPath, Changed, "")
+	default:
+		c.report(RecordPath, Created, "")
+	}
+	c.addStep(RecordPath, now, after)
+	return nil
+}
+
+// changesNode is false if the record only takes note of what is there already, so that
+// a tool such as Ansible does not restart kubelet for that.
+func (c *changes) changesNode() bool {
+	isMoreThanNote := func(s step) bool { return s.Path != RecordPath || !s.After.Exists }
+	return slices.ContainsFunc(c.transaction.Steps, isMoreThanNote) || !slices.Equal(c.old.Flags, c.record.Flags)
+}

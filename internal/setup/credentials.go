@@ -1,0 +1,206 @@
+package setup
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
+
+	"github.com/arclogin/arclogin/credential"
+	"github.com/arclogin/arclogin/internal/safefile"
+)
+
+// issued is kubelet's own kubeconfig. kubelet writes it once, at bootstrap, with a copy of the server and the CA.
+type issued struct {
+	path string
+	file state
+	// config is nil if the file is absent or damaged.
+	config *credential.Kubeconfig
+	// cluster has the CA as data.
+	cluster clientcmdv1.Cluster
+	// certificate is nil if kubelet has none that it could use.
+	certificate     *x509.Certificate
+	certPEM, keyPEM []byte
+}
+
+func (d disk) readIssued(path string) (issued, error) {
+	file, err := d.read(path)
+	if err != nil {
+		return issued{}, err
+	}
+	own := issued{path: path, file: file}
+	config, err := credential.ParseKubeconfig(path, file.Content, "")
+	if err != nil {
+		return own, nil // kubelet would bootstrap again, and write over it
+	}
+	config.ResolvePaths(filepath.Dir(path))
+	own.config = config
+	own.cluster = *config.Cluster
+	own.cluster.CertificateAuthorityData, err = d.readCA(*config.Cluster)
+	if err != nil {
+		return issued{}, err
+	}
+
+	own.certPEM, err = d.dataOrFile(config.User.ClientCertificateData, config.User.ClientCertificate)
+	if err != nil {
+		return issued{}, err
+	}
+	own.keyPEM, err = d.dataOrFile(config.User.ClientKeyData, config.User.ClientKey)
+	if err != nil {
+		return issued{}, err
+	}
+	if pair, err := tls.X509KeyPair(own.certPEM, own.keyPEM); err == nil {
+		own.certificate = pair.Leaf
+	}
+	return own, nil
+}
+
+// dataOrFile returns nil for a file that is not there, or a link to one that is not.
+func (d disk) dataOrFile(data []byte, path string) ([]byte, error) {
+	if len(data) > 0 || path == "" {
+		return data, nil
+	}
+	content, err := safefile.ReadRegular(string(d)+path, safefile.MaxSize)
+	if isNotExist(err) {
+		return nil, nil
+	}
+	return content, err
+}
+
+// isInUse reports whether kubelet will go on with this certificate, and not read its bootstrap kubeconfig.
+func (own issued) isInUse() bool {
+	return own.certificate != nil && time.Now().Before(own.certificate.NotAfter)
+}
+
+// namesCertificate is true even if the file, or the certificate, is damaged.
+func (own issued) namesCertificate() bool {
+	return bytes.Contains(own.file.Content, []byte("client-certificate"))
+}
+
+// clientCertificates lists kubelet's client certificates and their keys: those in its certificate directory,
+// and those that its kubeconfig names. A pair that it also serves with is left out.
+func (n node) clientCertificates(own issued) ([]string, error) {
+	files, err := n.inCertDir(`^kubelet-client(-.*\.pem|\.crt|\.key)$`)
+	if err != nil || own.config == nil {
+		return files, err
+	}
+	config, err := n.machine.Config(n.asSetUp())
+	if err != nil && !isNotExist(err) {
+		return nil, err
+	}
+	for _, path := range []string{own.config.User.ClientCertificate, own.config.User.ClientKey} {
+		if n.disk.has(path) && path != config.TLSCertFile && path != config.TLSKeyFile {
+			files = union(files, []string{path})
+		}
+	}
+	return files, nil
+}
+
+func (n node) inCertDir(namePattern string) ([]string, error) {
+	return n.disk.matching(n.certDir(), namePattern)
+}
+
+func (n node) certDir() string {
+	return cmp.Or(n.namedPath("cert-dir"), n.base.CertDir())
+}
+
+func (d disk) matching(dir, namePattern string) ([]string, error) {
+	paths, err := d.list(dir)
+	pattern := regexp.MustCompile(namePattern)
+	return slices.DeleteFunc(paths, func(path string) bool { return !pattern.MatchString(filepath.Base(path)) }), err
+}
+
+// setAsidePattern matches what setAside puts after a name.
+const setAsidePattern = `\.old(\.\d+)?$`
+
+// setAside renames files to NAME.old, or to NAME.old.N with the first N that is free for them all.
+// kubelet loads no such file.
+func (c *changes) setAside(paths []string) error {
+	suffix := ".old"
+	isTaken := func(path string) bool { return c.disk.has(path + suffix) }
+	for number := 1; slices.ContainsFunc(paths, isTaken); number++ {
+		suffix = fmt.Sprint(".old.", number)
+	}
+	for _, path := range paths {
+		now, err := c.disk.readLink(path)
+		if err != nil {
+			return err
+		}
+		moved := now
+		// kubelet-client-current.pem is a link to one of the others.
+		if slices.Contains(paths, now.Link) || slices.Contains(paths, filepath.Join(filepath.Dir(path), now.Link)) {
+			moved.Link += suffix
+		}
+		c.addStep(path+suffix, state{}, moved)
+		c.addStep(path, now, state{})
+		c.report(path, Removed, path+suffix)
+		c.affectsKubelet = true
+	}
+	return nil
+}
+
+// updateIssued gives kubelet's own kubeconfig the server and the CA. It needs no backup, and one might hold a key.
+func (c *changes) updateIssued(own issued, named clientcmdv1.Cluster) error {
+	config, err := credential.ParseKubeconfig(own.path, own.file.Content, "")
+	if err != nil {
+		return err
+	}
+	config.Cluster.Server = named.Server
+	config.Cluster.TLSServerName = named.TLSServerName
+	config.Cluster.CertificateAuthority = ""
+	config.Cluster.CertificateAuthorityData = named.CertificateAuthorityData
+	config.Cluster.InsecureSkipTLSVerify = false
+	after := own.file
+	after.Content, err = config.Marshal()
+	if err != nil {
+		return err
+	}
+	c.addStep(own.path, own.file, after)
+	c.report(own.path, Changed, "")
+	c.affectsKubelet = true
+	return nil
+}
+
+// updateClientCA puts the cluster's CAs in the place of its old ones, in a client CA file that is the operator's
+// or kubeadm's. --undo leaves the result, without which kubectl logs would fail.
+func (c *changes) updateClientCA(path string, oldCA, newCA []string) error {
+	file, err := c.disk.read(path)
+	if err != nil {
+		return err
+	}
+	held := decodeBundle(file.Content)
+	theirs := without(held, oldCA)
+	updated := union(theirs, newCA)
+	if len(theirs) == len(held) || sameItems(held, updated) {
+		return nil // it is not a copy of the cluster's CA, or is a current one
+	}
+	if key := strings.TrimSuffix(path, filepath.Ext(path)) + ".key"; c.disk.has(key) {
+		c.note("kubelet's client CA "+path+" has its key beside it, as on a control-plane node, so it is left to you", "")
+		return nil
+	}
+	backup := c.backUp(path, file)
+	c.record.Backups = append(c.record.Backups, backup)
+	after := file
+	after.Content = encodeBundle(updated)
+	c.addStep(path, file, after)
+	c.report(path, Changed, backup)
+	c.affectsKubelet = true
+	return nil
+}
+
+// losesItsIssuer reports whether the CA that signed the certificate is in kubelet's bundle, and not in newCA.
+func (own issued) losesItsIssuer(newCA []byte) bool {
+	dropped := without(decodeBundle(own.cluster.CertificateAuthorityData), decodeBundle(newCA))
+	return slices.ContainsFunc(dropped, func(der string) bool {
+		ca, err := x509.ParseCertificate([]byte(der))
+		return err == nil && own.certificate.CheckSignatureFrom(ca) == nil
+	})
+}

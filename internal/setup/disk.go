@@ -1,0 +1,166 @@
+package setup
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/arclogin/arclogin/internal/badinput"
+	"github.com/arclogin/arclogin/internal/safefile"
+	"github.com/arclogin/arclogin/internal/safetext"
+)
+
+// state is what is at a path: nothing, a file or a link.
+type state struct {
+	Exists  bool            `json:"exists,omitempty"`
+	Content []byte          `json:"content,omitempty"`
+	Mode    fs.FileMode     `json:"mode,omitempty"`
+	Owner   *safefile.Owner `json:"owner,omitempty"`
+	Link    string          `json:"link,omitempty"`
+}
+
+func (s state) sameContent(other state) bool {
+	return s.Exists == other.Exists && s.Link == other.Link && bytes.Equal(s.Content, other.Content)
+}
+
+func (s state) hash() string {
+	if s.Link != "" {
+		return hash([]byte(s.Link))
+	}
+	return hash(s.Content)
+}
+
+// disk is the node's file system. Its value goes before every path, and is "" but in tests.
+type disk string
+
+// read returns the file that path leads to. Only a path with nothing at it counts as absent.
+func (d disk) read(path string) (state, error) {
+	full := string(d) + path
+	if _, err := os.Lstat(full); path == "" || errors.Is(err, fs.ErrNotExist) {
+		return state{}, nil
+	}
+	info, err := os.Stat(full)
+	if errors.Is(err, fs.ErrNotExist) {
+		return state{}, badinput.Errorf("%s is a link that leads nowhere", safetext.Line(full)).
+			WithFix("restore what it points to, or remove it")
+	}
+	content, err := safefile.ReadRegular(full, safefile.MaxLargeSize)
+	if err != nil {
+		return state{}, err
+	}
+	if info == nil || !info.Mode().IsRegular() {
+		// A link to /dev/null reads as empty, and must not be written through.
+		return state{}, badinput.Errorf("%s is not a regular file", safetext.Line(full)).
+			WithFix("replace it with a file, or remove it")
+	}
+	return state{Exists: true, Content: content, Mode: info.Mode().Perm(), Owner: safefile.OwnerOf(full)}, nil
+}
+
+// readLink is read, but returns a link as the link that it is.
+func (d disk) readLink(path string) (state, error) {
+	if target, err := os.Readlink(string(d) + path); err == nil {
+		return state{Exists: true, Link: target}, nil
+	}
+	return d.read(path)
+}
+
+// readAs reads a file in the way that suits its role.
+func (d disk) readAs(role Role, path string) (state, error) {
+	if role != roleProviderLink {
+		return d.read(path)
+	}
+	// A program may have taken the link's place, and is too large to read.
+	if info, err := os.Lstat(string(d) + path); err == nil && info.Mode().IsRegular() {
+		return state{Exists: true}, nil
+	}
+	return d.readLink(path)
+}
+
+// resolve returns the path that must be written for path to change, so that a link stays a link.
+func (d disk) resolve(path string) string {
+	if _, err := os.Readlink(string(d) + path); err != nil {
+		return path
+	}
+	return strings.TrimPrefix(safefile.Resolve(string(d)+path), string(d))
+}
+
+// has is false only if nothing is at path. What cannot be looked at may be there.
+func (d disk) has(path string) bool {
+	_, err := os.Lstat(string(d) + path)
+	return path != "" && !errors.Is(err, fs.ErrNotExist)
+}
+
+func (d disk) isDir(path string) bool {
+	info, err := os.Stat(string(d) + path)
+	return err == nil && info.IsDir()
+}
+
+// list returns the paths in dir, which need not exist.
+func (d disk) list(dir string) ([]string, error) {
+	entries, err := os.ReadDir(string(d) + dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, badinput.Errorf("cannot list a directory: %w", err).WithFix("check that this user may read it")
+	}
+	var paths []string
+	for _, entry := range entries {
+		paths = append(paths, filepath.Join(dir, entry.Name()))
+	}
+	return paths, nil
+}
+
+// missingParents returns the directories that must be made for path, parents first.
+func (d disk) missingParents(path string) []string {
+	var missing []string
+	for dir := filepath.Dir(path); !d.has(dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		missing = append(missing, dir)
+	}
+	slices.Reverse(missing)
+	return missing
+}
+
+// put makes path hold s, atomically.
+func (d disk) put(path string, s state) error {
+	full := string(d) + path
+	var err error
+	if s.Exists {
+		err = os.MkdirAll(filepath.Dir(full), 0o755)
+	}
+	switch {
+	case err != nil:
+	case !s.Exists:
+		err = safefile.Remove(full)
+	case s.Link != "":
+		err = safefile.ReplaceWithLink(full, s.Link)
+	default:
+		err = safefile.Replace(full, s.Content, s.Mode, s.Owner)
+	}
+	if err != nil {
+		return safefile.Unwritable(full, err)
+	}
+	return nil
+}
+
+// removeIfEmpty removes those of dirs, which has parents first, that hold nothing.
+func (d disk) removeIfEmpty(dirs []string) {
+	for _, dir := range slices.Backward(dirs) {
+		if info, err := os.Lstat(string(d) + dir); err == nil && info.IsDir() {
+			_ = safefile.Remove(string(d) + dir) // one that holds something stays
+		}
+	}
+}
+
+// mayHoldFile is false if path is known to lead to something other than a file.
+func (d disk) mayHoldFile(path string) bool {
+	if target, err := os.Readlink(string(d) + path); err == nil && target == markedLink(target) {
+		return true
+	}
+	info, err := os.Stat(string(d) + path)
+	if err != nil {
+		return errors.Is(err, fs.ErrPermission)
+	}
+	return info.Mode().IsRegular()
+}

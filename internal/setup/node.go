@@ -1,0 +1,189 @@
+package setup
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/arclogin/arclogin/credential"
+	"github.com/arclogin/arclogin/internal/kubelet"
+	"github.com/arclogin/arclogin/internal/program"
+	"github.com/arclogin/arclogin/internal/safefile"
+)
+
+// node is the machine as a run finds it.
+type node struct {
+	machine kubelet.Machine
+	disk    disk
+	// installed is kubelet's next start, and base the same without setup's drop-in.
+	installed, base kubelet.Kubelet
+	// running is zero if no kubelet runs.
+	running kubelet.Kubelet
+	// self is this program's path.
+	self string
+	// record is never nil. It also has the files that 0.2.0 wrote, or whose record was lost.
+	record *Record
+	// recordIsLost says that there is no record, though a release that keeps one has run here.
+	recordIsLost bool
+}
+
+// inspect reads the machine. record is nil if it has none.
+func inspect(ctx context.Context, m kubelet.Machine, record *Record) (node, error) {
+	installed, err := m.Installed(ctx)
+	if err != nil {
+		return node{}, err
+	}
+	base, err := m.WithoutDropIn(ctx)
+	if err != nil {
+		return node{}, err
+	}
+	self, err := program.Self()
+	if err != nil {
+		return node{}, err
+	}
+	n := node{machine: m, disk: disk(m.Root), installed: installed, base: base, self: self}
+	if running, found := m.RunningAs(installed); found {
+		n.running = running
+	}
+
+	n.record, n.recordIsLost, err = n.adopt(record)
+	if err != nil {
+		return node{}, err
+	}
+	if base.Unknown != "" && n.record.file(kubelet.DropInPath) != nil {
+		// These are the running kubelet's arguments, and some came from the drop-in.
+		n.base.Args = without(base.Args, n.record.Flags)
+	}
+	return n, nil
+}
+
+// asSetUp is kubelet with the flags that setup gave it, or asked the operator to.
+func (n node) asSetUp() kubelet.Kubelet { return n.base.With(n.record.Flags...) }
+
+// namedPath returns the path that the operator, or else an earlier run, chose for a flag. It is "" if neither did.
+func (n node) namedPath(flag string) string {
+	hinted := kubelet.Kubelet{Args: n.base.Hints}.Flag(flag)
+	if !filepath.IsAbs(hinted) || strings.ContainsAny(hinted, "$%") {
+		hinted = ""
+	}
+	return cmp.Or(n.base.File(flag), hinted, kubelet.Kubelet{Args: n.record.Flags}.Flag(flag))
+}
+
+// unusedPath returns usual, unless the unit has a use for it.
+func (n node) unusedPath(usual, other string) string {
+	for _, word := range slices.Concat(n.base.Args, n.base.Hints) {
+		if word == usual || strings.HasSuffix(word, "="+usual) {
+			return other
+		}
+	}
+	return usual
+}
+
+func (n node) bootstrapPath() string {
+	// In the other modes, the flag is empty or names their kubeconfig.
+	if path := n.namedPath(kubelet.BootstrapFlag); path != "" && path != defaultPaths.kubeconfig {
+		return path
+	}
+	return n.unusedPath(defaultPaths.bootstrap, defaultPaths.otherBootstrap)
+}
+
+// issuedPath returns kubelet's --kubeconfig for the modes with a certificate. kubelet writes over what is there.
+func (n node) issuedPath() (string, error) {
+	if path := n.namedPath(kubelet.KubeconfigFlag); path != "" && path != defaultPaths.kubeconfig {
+		return path, nil
+	}
+	usual, err := n.disk.read(defaultPaths.issued)
+	if err != nil {
+		return "", err
+	}
+	_, errParse := credential.ParseKubeconfig(defaultPaths.issued, usual.Content, "")
+	holdsSomethingElse := usual.Exists && errParse != nil
+	// A wrapper that is not running may yet make its own file there.
+	mayBeTheWrappers := !usual.Exists && n.base.Unknown != "" && n.base.Unit != "" && n.running.PID == 0
+	if holdsSomethingElse || mayBeTheWrappers {
+		return defaultPaths.otherIssued, nil
+	}
+	return n.unusedPath(defaultPaths.issued, defaultPaths.otherIssued), nil
+}
+
+// configPath returns the config that kubelet has, or else where setup would write one. That is "" for an unknown kubelet.
+func (n node) configPath() string {
+	if path := cmp.Or(n.base.File(kubelet.ConfigFlag), n.record.pathOf(roleKubeletConfig)); path != "" {
+		return path
+	}
+	switch {
+	case n.base.Unknown != "":
+		return ""
+	case n.disk.has(defaultPaths.config):
+		return defaultPaths.otherConfig // kubelet does not use that one, and may not be meant to
+	}
+	return n.unusedPath(defaultPaths.config, defaultPaths.otherConfig)
+}
+
+// joinSite is what render needs to know of the node, for a join.
+type joinSite struct {
+	bootstrap, issued string
+	configPath        string
+	config            state
+	configIsRecorded  bool
+	configDropIns     []kubelet.ConfigFile
+	resolvConf        string
+}
+
+func (n node) joinSite() (joinSite, error) {
+	site := joinSite{bootstrap: n.bootstrapPath(), configPath: n.configPath()}
+	site.configIsRecorded = n.record.file(site.configPath) != nil
+	var errIssued, errConfig, errDropIns, errResolv error
+	site.issued, errIssued = n.issuedPath()
+	site.config, errConfig = n.disk.read(site.configPath)
+	site.configDropIns, errDropIns = n.machine.ConfigDropIns(n.base)
+	site.resolvConf, errResolv = n.machine.ResolvConf()
+	return site, cmp.Or(errIssued, errConfig, errDropIns, errResolv)
+}
+
+// pullSite is what render needs to know of the node, for image pulls.
+type pullSite struct {
+	// config and binDir are the values of kubelet's two flags. path is config, or our file in that directory.
+	config, binDir, path string
+	file                 state
+	isRecorded           bool
+	// linkTarget is "" if binDir has a program of its own called arclogin.
+	linkTarget string
+}
+
+func (n node) pullSite() (pullSite, error) {
+	site := pullSite{
+		config: n.namedPath(kubelet.ProviderConfigFlag),
+		binDir: cmp.Or(n.namedPath(kubelet.ProviderDirFlag), filepath.Dir(safefile.Resolve(n.self))),
+	}
+	if site.config == "" {
+		site.config = n.unusedPath(defaultPaths.providerConfig, defaultPaths.otherProviderConfig)
+	}
+	if n.base.Unknown == "" && n.base.File(kubelet.ProviderDirFlag) == "" {
+		site.binDir = filepath.Dir(safefile.Resolve(n.self)) // the program may have moved since the last run
+	}
+	site.path = n.providerFile(site.config)
+	site.isRecorded = n.record.file(site.path) != nil
+
+	link := filepath.Join(site.binDir, "arclogin")
+	inBinDir, err := n.disk.readAs(roleProviderLink, link)
+	if err != nil {
+		return pullSite{}, err
+	}
+	if runtime.GOOS != "windows" && (!inBinDir.Exists || isMarkedLink(inBinDir)) {
+		site.linkTarget = markedLink(n.self)
+	}
+	site.file, err = n.disk.read(site.path)
+	return site, err
+}
+
+// providerFile returns the file for arclogin's entry. From kubelet 1.34, the config may be a directory.
+func (n node) providerFile(config string) string {
+	if config != "" && n.disk.isDir(config) {
+		return filepath.Join(config, "arclogin.yaml")
+	}
+	return config
+}
