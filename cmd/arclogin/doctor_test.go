@@ -78,7 +78,7 @@ exec "$0" "$@" --kubeconfig kubeconfig`, emulator.Application.ClientID, emulator
 func TestEachFaultGivesOneFailure(t *testing.T) {
 	for _, fault := range emulator.Faults() {
 		if service, _, _ := strings.Cut(string(fault), "-"); slices.Contains([]string{"arm", "aks", "binding", "unlike"}, service) {
-			continue // doctor never meets these: aks_test.go, acr-binding.txtar and the field check do
+			continue // doctor never meets these: setup-aks.txtar, acr-binding.txtar and the field check do
 		}
 		t.Run(string(fault), func(t *testing.T) {
 			t.Parallel()

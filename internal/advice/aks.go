@@ -23,7 +23,7 @@ func forResourceManager(failure *aks.Error) (Code, string) {
 			"; if it is only busy, try again later" + proxy + withoutAzure
 	case aks.NoRole:
 		return TokenRefused, "check the resource ID, and have an admin give this machine the role; " +
-			"it can take ten minutes to work, which --timeout 10m waits out:\n" + failure.Grant
+			"it can take ten minutes to work, so run setup again if it was only just given:\n" + failure.Grant
 	case aks.NotFound:
 		return TokenRefused, "check the resource ID: " +
 			"'az aks list --query \"[].id\" --output tsv' prints those of a subscription"
