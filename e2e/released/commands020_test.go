@@ -41,7 +41,8 @@ var rows020 = []row{
 	{`ln -s arclogin docker-credential-arclogin
 	  echo edge.acr.example | ./docker-credential-arclogin get --registry-suffix acr.example --registry-audience https://containerregistry.azure.net`, system},
 	{`echo a.example | arclogin docker-credential get || echo $?`, `^credentials not found in native keychain\n1\n$`},
-	{`for action in list erase version store; do arclogin docker-credential $action || echo $?; done`, `^\{\}\narclogin [^\n]*\n2\n$`},
+	{`for action in list erase version; do arclogin docker-credential $action; done`, `^\{\}\narclogin [^\n]*\n$`},
+	{`arclogin docker-credential store >/dev/null || echo $?`, `^2\n$`},
 
 	// Applying the output again must replace the objects that 0.2.0's made, so their names are promised too.
 	{`arclogin rbac --server-id api://edge`, `"arclogin-bootstrap-` + system + `".*"arclogin-renew"`},
