@@ -29,6 +29,11 @@ func TestJoining(t *testing.T) {
 		{"direct", onStockNode(joinsDirectly)},
 		{"kubeadm", onStockNode(joinsWithKubeadm)},
 		{"pulls", onStockNode(pullsAfterATokenJoin)},
+		{"aks", onStockNode(joinsAKSByName)},
+		{"upgrade", onStockNode(upgradesFrom020)},
+		{"rotation", onStockNode(survivesARotation)},
+		{"move", onStockNode(movesAndLeaves)},
+		{"rejoin", onStockNode(rejoinsARebuiltCluster)},
 	})
 }
 
