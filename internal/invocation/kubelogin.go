@@ -119,7 +119,7 @@ func (l *Login) isPersonal() bool {
 }
 
 // checkLogin refuses whatever would have given another result under kubelogin.
-func (t *Token) checkLogin() (warnings []string, err error) {
+func (t *Token) checkLogin(options Options) (warnings []string, err error) {
 	l := &t.Login
 	if !l.IsApplication() && l.method() != managed && l.method() != "" {
 		return nil, Unknown("the login method %q is not supported", l.Method.Value,
@@ -135,15 +135,15 @@ func (t *Token) checkLogin() (warnings []string, err error) {
 			WithFix("use the AZURE_* variables in place of ARM_*")
 	}
 	if l.IsApplication() {
-		return t.checkApplicationLogin(cloud.Authority)
+		return t.checkApplicationLogin(options, cloud.Authority)
 	}
-	return t.checkManagedLogin()
+	return t.checkManagedLogin(options)
 }
 
 // checkApplicationLogin also drops an authority from a variable, if --environment names another.
-func (t *Token) checkApplicationLogin(cloudAuthority string) (warnings []string, err error) {
+func (t *Token) checkApplicationLogin(options Options, cloudAuthority string) (warnings []string, err error) {
 	l := &t.Login
-	flag := t.allOptions().firstGiven("pop-enabled", "pop-claims", "legacy", "source", "object-id", "identity-resource-id")
+	flag := options.firstGiven("pop-enabled", "pop-claims", "legacy", "source", "object-id", "identity-resource-id")
 	if flag != "" {
 		return nil, badinput.Errorf("%s is not supported with --login %s", flag, l.method()).
 			WithFix("remove it, or keep kubelogin for this stanza")
@@ -156,8 +156,7 @@ func (t *Token) checkApplicationLogin(cloudAuthority string) (warnings []string,
 	return warnings, nil
 }
 
-func (t *Token) checkManagedLogin() (warnings []string, err error) {
-	options := t.allOptions()
+func (t *Token) checkManagedLogin(options Options) (warnings []string, err error) {
 	flag := options.firstGiven("client-secret", "client-certificate", "federated-token-file", "username", "password")
 	if flag != "" && t.Login.method() == "" {
 		return nil, badinput.Errorf("%s is given without --login, and is not for a managed identity", flag).

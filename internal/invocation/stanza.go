@@ -57,7 +57,7 @@ func ParseStanza(exec *clientcmdv1.ExecConfig) (Stanza, error) {
 			s.Selector.Value.ResourceID = "" // it prefers the client ID
 		}
 	}
-	warnings, unsupported := s.checkLogin()
+	warnings, unsupported := s.checkLogin(options)
 	s.Warnings = slices.Concat(overruled, warnings)
 	s.Unsupported = unsupported
 	return s, nil

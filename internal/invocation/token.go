@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/arclogin/arclogin/identity"
@@ -33,7 +32,7 @@ type Token struct {
 // NewToken returns the defaults.
 func NewToken() *Token {
 	t := new(Token)
-	t.allOptions().withDefaults()
+	t.ownOptions().withDefaults()
 	return t
 }
 
@@ -53,14 +52,19 @@ func setAudience(audience *string, text string) error {
 	return nil
 }
 
-// allOptions returns every flag and variable of get-token: ours, and kubelogin's.
-func (t *Token) allOptions() Options {
+// ownOptions adds --output, which only get-token has.
+func (t *Token) ownOptions() Options {
 	output := choiceOption(
 		option{name: "output", shorthand: "o", fallback: OutputJSON, usage: "`format` to print (json is an ExecCredential)"},
 		&t.Output, OutputJSON, OutputToken, OutputClaims, OutputClaimsJSON)
-	ours := t.Options()
+	return append(Options{output}, t.Options()...)
+}
+
+// allOptions returns every flag and variable of get-token: ours, and kubelogin's.
+func (t *Token) allOptions() Options {
+	ours := t.ownOptions()
 	addKubeloginVariables(ours)
-	return slices.Concat(Options{output}, ours, t.Login.options())
+	return append(ours, t.Login.options()...)
 }
 
 // AddFlags declares the flags of get-token.
@@ -68,11 +72,12 @@ func (t *Token) AddFlags(set *FlagSet) { t.allOptions().AddTo(set) }
 
 // Resolve completes a Token whose flags have been parsed, and returns any warnings.
 func (t *Token) Resolve(env Env) (warnings []string, err error) {
-	overruled, err := t.allOptions().ApplyVariables(t.Login.visible(env.Get))
+	options := t.allOptions()
+	overruled, err := options.ApplyVariables(t.Login.visible(env.Get))
 	if err != nil {
 		return nil, err
 	}
-	warnings, err = t.checkLogin()
+	warnings, err = t.checkLogin(options)
 	return append(overruled, warnings...), cmp.Or(t.Check(), err)
 }
 
