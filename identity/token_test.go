@@ -12,6 +12,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/arclogin/arclogin/arc"
@@ -60,11 +61,13 @@ func TestEachSourceAsksTheDialerOnlyForItsOwnAddress(t *testing.T) {
 		identity.Arc: {"127.0.0.1:40342", "[::1]:40342"},
 		identity.VM:  {"169.254.169.254:80"},
 	} {
-		noRoute := &dialLog{}
-		_, err := tokenFrom(t, kind, noRoute, 300*time.Millisecond)
-		if reasonOf(err) != identity.Unreachable || !slices.Equal(noRoute.addresses(), want) {
-			t.Errorf("%s: got %v after dialling %v", kind, err, noRoute.addresses())
-		}
+		synctest.Test(t, func(t *testing.T) {
+			noRoute := &dialLog{}
+			_, err := tokenFrom(t, kind, noRoute, 300*time.Millisecond)
+			if reasonOf(err) != identity.Unreachable || !slices.Equal(noRoute.addresses(), want) {
+				t.Errorf("%s: got %v after dialling %v", kind, err, noRoute.addresses())
+			}
+		})
 	}
 }
 

@@ -20,7 +20,6 @@ func serve(args []string) error {
 	set.StringVar(&s.agentAddress, "listen", emulator.AgentAddress, "the agent's loopback `address`")
 	set.StringVar(&s.options.KeyDir, "key-dir", sandbox.KeyDir, "the `directory` for challenge keys; it must exist")
 	set.StringVar(&s.cloudAddress, "cloud-listen", anyPort, "the loopback `address` of Entra, the registry and Resource Manager; implies --cloud")
-	set.StringVar(&s.stateDir, "state-dir", "", "keep the signing key and the CA in this `directory`, across restarts")
 	set.Func("upstream", "serve images from the registry at this `URL`, which asks for no login; implies --cloud", s.setUpstream)
 	if err := set.Parse(args); err != nil {
 		return err

@@ -43,6 +43,7 @@ func addServiceFlags(set *pflag.FlagSet) *services {
 	set.StringVar(&s.options.RegistryRole, "registry-role", "AcrPull", "the `role` that every identity has on the registry")
 	set.StringVar(&s.options.AzureCloud, "azure-cloud", "AzureCloud", "the tenant's `cloud`: AzureCloud, AzureUSGovernment or AzureChinaCloud")
 	set.StringVar(&s.options.ClusterFile, "cluster-file", "", "a JSON `file` that describes the AKS cluster, read at each request; implies --cloud")
+	set.StringVar(&s.stateDir, "state-dir", "", "keep the signing key and the CA in this `directory`, across restarts")
 	set.StringVar(&s.logFile, "log", "", "write a line for each request to this `file`")
 	return s
 }

@@ -76,6 +76,7 @@ END
 exec "$0" "$@" --kubeconfig kubeconfig`, emulator.Application.ClientID, emulator.TenantID, emulator.ClientSecret)
 
 func TestEachFaultGivesOneFailure(t *testing.T) {
+	keys := emulatorKeys(t)
 	for _, fault := range emulator.Faults() {
 		if service, _, _ := strings.Cut(string(fault), "-"); slices.Contains([]string{"arm", "aks", "binding", "unlike"}, service) {
 			continue // doctor never meets these: setup-aks.txtar, acr-binding.txtar and the field check do
@@ -86,7 +87,7 @@ func TestEachFaultGivesOneFailure(t *testing.T) {
 			if len(want) != 3 {
 				t.Fatal("no diagnosis is listed for this fault")
 			}
-			host := []string{"run", "--cloud", "--fault", string(fault), "--"}
+			host := []string{"run", "--state-dir", keys, "--cloud", "--fault", string(fault), "--"}
 			doctor := []string{testhost.Binary("arclogin"), "doctor", "-o", "json", "--registry", "edge-a1b2.azurecr.io/team/app:1"}
 			if want[1] == "4" {
 				doctor = append(doctor, "--timeout=1500ms")

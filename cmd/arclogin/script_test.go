@@ -13,6 +13,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/arclogin/arclogin/internal/emulator"
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
@@ -27,23 +28,32 @@ func TestScripts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	keys := emulatorKeys(t)
 	testscript.Run(t, testscript.Params{
 		Dir: filepath.Join(samples, "scripts"),
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("PATH", testhost.Binary("")+string(os.PathListSeparator)+env.Getenv("PATH"))
 			env.Setenv("ARCLOGIN", testhost.Binary("arclogin"))
 			env.Setenv("TESTDATA", samples)
-			env.Values[scriptKey{}] = &script{t: env.T()}
+			env.Values[scriptKey{}] = &script{t: env.T(), keys: keys}
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"host": host, "exits": exits},
 	})
 }
 
+// emulatorKeys returns a --state-dir for many runs. Making an RSA key takes ten times as long as the rest of one.
+func emulatorKeys(t *testing.T) string {
+	dir := t.TempDir()
+	testhost.Must(emulator.KeptKeys(dir))(t)
+	return dir
+}
+
 type scriptKey struct{}
 
 type script struct {
 	t         testscript.T
+	keys      string
 	hostFlags []string
 }
 
@@ -64,7 +74,8 @@ func exits(ts *testscript.TestScript, negated bool, args []string) {
 	s, command := scriptOf(ts), args[1:]
 
 	got := 0
-	err = ts.Exec("arc-emulator", slices.Concat([]string{"run", "--log", ts.MkAbs("requests")}, s.hostFlags, []string{"--"}, command)...)
+	run := []string{"run", "--state-dir", s.keys, "--log", ts.MkAbs("requests")}
+	err = ts.Exec("arc-emulator", slices.Concat(run, s.hostFlags, []string{"--"}, command)...)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		got = exit.ExitCode()
 	} else {

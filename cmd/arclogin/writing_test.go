@@ -193,6 +193,7 @@ func TestRunsAtOnceLoseNoUpdate(t *testing.T) {
 }
 
 func TestLargeAndDeepKubeconfigsWithin512MiB(t *testing.T) {
+	t.Parallel()
 	small := fleet(1)
 	aliases := func(value string) string {
 		return small + "a: &a " + value + "\nb: [" + strings.Repeat("*a,", 30000) + "]"

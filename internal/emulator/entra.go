@@ -1,7 +1,6 @@
 package emulator
 
 import (
-	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -112,10 +111,7 @@ func certifiedKey(token *jwt.Token, ca *Authority) (*rsa.PublicKey, error) {
 // ApplicationFiles returns, by file name, the proofs with which the Application can sign in,
 // and the service accounts' tokens for identity bindings.
 func (e *Emulator) ApplicationFiles(ca *Authority) (map[string][]byte, error) {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	if err != nil {
-		return nil, err
-	}
+	key := e.key // a second RSA key would take longer to make than most runs last
 	certificate, err := ca.Issue(pkix.Name{CommonName: "application"}, key, time.Now().Add(-time.Hour))
 	if err != nil {
 		return nil, err
