@@ -102,6 +102,7 @@ func BenchmarkToken(b *testing.B) {
 		b.ReportMetric(memory[i], p.name+"-MiB")
 	}
 	b.ReportMetric(wall[0]/wall[1], "time/floor")
+	b.ReportMetric(wall[0]/wall[3], "time/imports")
 	b.ReportMetric(wall[0]/wall[2], "time/kubelogin")
 	b.ReportMetric(memory[0]/memory[2], "memory/kubelogin")
 }

@@ -130,7 +130,7 @@ func (l *Lab) StartAPIServer(c Cluster) (stop func()) {
 		"--kubelet-client-certificate="+admin, "--kubelet-client-key=cluster.key", "--kubelet-preferred-address-types=InternalIP",
 		"--service-account-issuer=https://"+c.Address(),
 		"--service-account-key-file=cluster.key", "--service-account-signing-key-file=cluster.key",
-		"--authentication-config=authentication.yaml", "--authorization-mode=Node,RBAC",
+		"--authentication-config=authentication.yaml", "--authorization-mode=Node,RBAC", "--enable-bootstrap-token-auth",
 		"--enable-admission-plugins=NodeRestriction", "--disable-admission-plugins=ServiceAccount",
 		"--audit-policy-file=audit.yaml", "--audit-log-path="+c.Prefix+"audit.log")
 	l.AwaitOutput("readyz check passed", Kubectl(c.AdminFile(), "get", "--raw=/readyz?verbose")...)
