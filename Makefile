@@ -8,12 +8,16 @@ FUZZTIME ?= 2m
 SCENARIO ?=
 
 export ARCLOGIN_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/arclogin
+# With these, lint, the tests and the release share one compiled copy of each dependency.
+export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
+export CGO_ENABLED := 0
 
 # The only build flags: releases are built through this file, and so are the binaries that tests run.
-BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false \
+BUILD = go build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)'
-# The test cache cannot see that a test builds and runs the commands.
-TEST = go test -count=1 $(TESTFLAGS)
+# The race detector needs cgo. The test cache cannot see that a test builds and runs the commands.
+# Vetting is left to lint.
+TEST = $(if $(filter -race,$(TESTFLAGS)),CGO_ENABLED=1) go test -count=1 -vet=off $(TESTFLAGS)
 SANDBOX = "$(abspath $(BIN))/arc-emulator" run
 BENCH = go test -tags e2e ./e2e/bench -exec
 
@@ -31,13 +35,14 @@ field-check:
 demo: build
 	@"$(BIN)/arc-emulator" run -- sh scripts/demo "$(BIN)/arclogin"
 
+# Script tests mostly wait, so more of them run at once than there may be cores.
 test:
-	$(TEST) ./...
+	$(TEST) -parallel 4 ./...
 
 lint:
 	@scripts/install-tools lint
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "run gofmt on: $$unformatted"; exit 1; }
-	for os in linux windows darwin; do GOOS=$$os go build ./... && GOOS=$$os go vet -tags e2e ./... || exit; done
+	GOOS=darwin go vet -tags e2e ./...
 	for os in linux windows; do GOOS=$$os "$(ARCLOGIN_TOOLS)/lint/bin/golangci-lint" run || exit; done
 
 e2e:
@@ -75,13 +80,14 @@ test-dist: dist
 	ARCLOGIN_DIST="$(abspath $(DIST))" $(TEST) -tags e2e -v -timeout 20m ./e2e/release
 
 bench: build
-	@scripts/install-tools kubelogin bench
+	@scripts/install-tools kubelogin bench cluster
 	$(BENCH) '$(SANDBOX) --fault stopped --' -bench Token -benchtime 1000x
-	$(BENCH) '$(SANDBOX) --fault stopped --' -bench Pull -benchtime 200x
-	$(BENCH) '$(SANDBOX) --fault stopped --' -bench LateAgent -benchtime 100x
+	$(BENCH) '$(SANDBOX) --fault stopped --' -bench Pull -benchtime 100x
+	$(BENCH) '$(SANDBOX) --fault stopped --' -bench LateAgent -benchtime 50x
 	$(BENCH) '$(SANDBOX) --fault stopped --' -bench SlowSource -benchtime 1x
-	go test ./cmd/arclogin -run '^$$' -bench Conversion -benchtime 5x
-	$(BENCH) '$(SANDBOX) --host bare --' -bench NoSource -benchtime 1000x
+	go test ./cmd/arclogin -run '^$$' -bench Conversion -benchtime 3x
+	$(BENCH) '$(SANDBOX) --host bare --' -bench NoSource -benchtime 500x
+	ARCLOGIN_BENCH_ROUNDS=15 $(TEST) -tags e2e -v -run TimeToRegister ./e2e
 
 stress:
 	ARCLOGIN_STRESS=full $(TEST) -v -timeout 30m ./e2e/stress

@@ -31,6 +31,7 @@ func TestPublicPackagesStayCompatible(t *testing.T) {
 		}
 	}
 	list := exec.Command("go", append([]string{"list", "-export", "-f", "{{.ImportPath}}={{.Export}}"}, paths...)...)
+	list.Env = append(os.Environ(), "CGO_ENABLED=0") // as the commands were built, so nothing is compiled again
 	list.Stderr = os.Stderr
 	exportFile := testhost.Getenv(strings.Split(string(testhost.Must(list.Output())(t)), "\n")...)
 	compiled := importer.ForCompiler(files, "gc", func(path string) (io.ReadCloser, error) { return os.Open(exportFile(path)) })
