@@ -29,13 +29,22 @@ func checkDNS(ctx context.Context, n *node, asKubelet session) Check {
 		return warned("pods have no cluster DNS: kubelet has no clusterDNS, and the Service "+service+" is at "+want, useService)
 	case slices.ContainsFunc(given, netip.Addr.IsLinkLocalUnicast):
 		return skipped("pods use a node-local cache at " + givenText + ", which is not checked")
-	case !slices.ContainsFunc(given, func(a netip.Addr) bool { return slices.Contains(addresses, a) }):
+	case len(given) == 0 || !slices.Contains(addresses, given[0]): // a resolver believes the first that answers
+		if hasOwnDNSFlag(ctx, n) {
+			useService = fix("change kubelet's --cluster-dns to " + want + " in its unit or environment file, and restart it")
+		}
 		return warned("pods ask "+givenText+" for DNS, but the Service "+service+" is at "+want, useService)
 	case n.config.ClusterDomain == "":
 		return warned("kubelet has no clusterDomain, so pods cannot resolve a Service by its short name",
 			n.changeSetting("have setup add it", "set clusterDomain in kubelet's config", "--cluster-dns="+want))
 	}
 	return passed("pods use " + givenText + ", the Service " + service)
+}
+
+// hasOwnDNSFlag reports whether the operator gives kubelet --cluster-dns. Repeats add up, so setup cannot replace it.
+func hasOwnDNSFlag(ctx context.Context, n *node) bool {
+	own, err := n.machine.WithoutDropIn(ctx)
+	return err != nil || own.Flag("cluster-dns") != ""
 }
 
 type serviceObject struct {

@@ -145,7 +145,7 @@ func newLab(t *testing.T) *lab {
 	t.Cleanup(l.azure.Close)
 
 	l.write("/usr/bin/arclogin", `#!/bin/sh
-echo '{"apiVersion": "client.authentication.k8s.io/v1beta1", "status": {"token": "`+labToken+`"}}'`)
+echo '{"apiVersion": "client.authentication.k8s.io/v1", "status": {"token": "`+labToken+`"}}'`)
 	l.write("/usr/bin/kubelet", "#!/bin/sh\necho Kubernetes v1.34.1")
 	l.write("/etc/machine-id", "0123456789abcdef\n")
 	l.write("/proc/sys/kernel/random/boot_id", "fedcba98\n")
@@ -187,8 +187,13 @@ func (l *lab) replace(path, old, with string) {
 
 // start gives kubelet a unit and a process with these flags, besides its name and label.
 func (l *lab) start(flags ...string) {
-	argv := append([]string{"/usr/bin/kubelet", "--hostname-override=edge-01", "--node-labels=" + kubelet.UnmanagedLabel}, flags...)
-	l.write(unitFile, "[Service]\nExecStart="+strings.Join(argv, " ")+"\n")
+	args := append([]string{"--hostname-override=edge-01", "--node-labels=" + kubelet.UnmanagedLabel}, flags...)
+	l.write(unitFile, "[Service]\nExecStart=/usr/bin/kubelet "+strings.Join(args, " ")+"\n")
+	l.run(args)
+}
+
+func (l *lab) run(args []string) {
+	argv := append([]string{"/usr/bin/kubelet"}, args...)
 	l.stop()
 	l.write("/proc/42/cmdline", strings.Join(argv, "\x00")+"\x00")
 	l.write("/proc/42/status", "Name:\tkubelet\nUid:\t0\t0\t0\t0\n")
@@ -217,8 +222,8 @@ func (l *lab) writeOwn(server string, authorities ...*emulator.Authority) {
 }
 
 func (l *lab) stanza() string {
-	return fmt.Sprintf(`exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: ../../usr/bin/arclogin,
-  args: [get-token, --source=vm, "--vm-endpoint=%s", --timeout=1m]}`, l.azure.URL)
+	return fmt.Sprintf(`exec: {apiVersion: client.authentication.k8s.io/v1, interactiveMode: Never,
+  command: ../../usr/bin/arclogin, args: [get-token, --source=vm, "--vm-endpoint=%s", --timeout=1m]}`, l.azure.URL)
 }
 
 func (l *lab) writeBootstrap(server string, authorities ...*emulator.Authority) {
@@ -232,7 +237,17 @@ func (l *lab) impersonate() {
 	l.start("--config="+configFile, "--kubeconfig="+path)
 }
 
-// examine runs one strict round. Nothing but the lab's own servers can be dialled.
+var quiet = wire.Log{Trace: func(string) {}, Notify: func(string) {}}
+
+// dialLoopback reaches nothing but the lab's own servers.
+func dialLoopback(ctx context.Context, network, address string) (net.Conn, error) {
+	if !strings.HasPrefix(address, "127.0.0.1:") {
+		return nil, fmt.Errorf("the test does not dial %s", address)
+	}
+	return wire.Dial(ctx, network, address)
+}
+
+// examine runs one strict round.
 func (l *lab) examine() Report {
 	token := invocation.NewToken()
 	token.Source.Value, token.VMEndpoint.Value = "vm", l.azure.URL
@@ -241,13 +256,8 @@ func (l *lab) examine() Report {
 		Pull:    invocation.NewPull(),
 		Machine: kubelet.Machine{Root: l.root},
 		Node:    true,
-		Log:     wire.Log{Trace: func(string) {}, Notify: func(string) {}},
-		Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
-			if !strings.HasPrefix(address, "127.0.0.1:") {
-				return nil, fmt.Errorf("the test does not dial %s", address)
-			}
-			return wire.Dial(ctx, network, address)
-		},
+		Log:     quiet,
+		Dial:    dialLoopback,
 	}
 	return Report{Checks: d.round(wire.WithPatience(l.Context(), 0)), Strict: true}
 }

@@ -219,6 +219,13 @@ var breakages = map[string]breakage{
 		harm:    func(l *lab) { l.replace(configFile, "10.96.0.10", "10.0.0.10") },
 		verdict: "warn dns", cause: "pods ask 10.0.0.10", remedy: setDNS,
 	},
+	"another DNS address, in the unit's own flag": {
+		harm: func(l *lab) {
+			l.start("--config="+configFile, "--kubeconfig="+ownFile, "--bootstrap-kubeconfig="+bootstrapFile,
+				"--cluster-dns=10.0.0.10,10.96.0.10")
+		},
+		verdict: "warn dns", cause: "pods ask 10.0.0.10", remedy: "change kubelet's --cluster-dns to 10.96.0.10",
+	},
 	"no cluster domain": {
 		harm:    func(l *lab) { l.replace(configFile, "clusterDomain: cluster.local", "") },
 		verdict: "warn dns", cause: "no clusterDomain", remedy: setDNS,

@@ -6,11 +6,8 @@ import (
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/internal/kubelet"
+	"github.com/arclogin/arclogin/internal/setup"
 )
-
-const recordPath = "/etc/arclogin/setup.json"
-
-type difference struct{ Path, Why string }
 
 // record is what doctor uses of setup's record. It is zero if there is none.
 type record struct {
@@ -25,9 +22,23 @@ type record struct {
 	isAKS         bool
 	networkPlugin string
 
-	drift []difference
+	drift []setup.Difference
 	// restartReason is set if setup has changed kubelet's own kubeconfig under the running process.
 	restartReason string
 }
 
-func readRecord(context.Context, kubelet.Machine, kubelet.Kubelet) record { return record{} }
+func readRecord(ctx context.Context, m kubelet.Machine, running kubelet.Kubelet) record {
+	saved, err := setup.ReadRecord(m)
+	if saved == nil {
+		return record{err: err}
+	}
+	r := record{exists: true, hasPulls: saved.Spec.Pulls != nil, restartReason: saved.RestartReason(running)}
+	if join := saved.Spec.Join; join != nil {
+		r.hasJoin, r.cluster = true, join.Cluster
+		if join.AKS != nil {
+			r.isAKS, r.networkPlugin = true, join.AKS.NetworkPlugin
+		}
+	}
+	r.drift, r.err = saved.Drift(ctx, m)
+	return r
+}

@@ -56,7 +56,7 @@ func (d Doctor) examineNode(ctx context.Context) []Check {
 	if n.kubelet.Embedded {
 		// k3s and RKE2 join by themselves.
 		checks := slices.Concat([]Check{found}, identity, d.checkPulls(ctx, pulls, puller, after(identity...)))
-		return append(checks, runningGate(n, checks).run("running", func() Check { return checkRunning(ctx, n, checks) }))
+		return append(checks, checkService(ctx, n, checks)...)
 	}
 
 	files := open.run("files", func() Check { return checkFiles(n) })
@@ -70,14 +70,23 @@ func (d Doctor) examineNode(ctx context.Context) []Check {
 			asKubelet.gate.run("dns", func() Check { return checkDNS(ctx, n, asKubelet) }),
 		})
 
-	// These come last, because what they find is most often the result of something above.
-	checks = append(checks, open.run("drift", func() Check { return checkDrift(n, checks) }))
-	running := runningGate(n, checks).run("running", func() Check { return checkRunning(ctx, n, checks) })
+	checks = append(checks, checkService(ctx, n, checks)...)
+	running := checks[len(checks)-1]
 	registered := after(running).or(asKubelet.gate).run("node", func() Check { return checkNode(ctx, n, asKubelet) })
 	if n.kubelet.PID == 0 || running.Status == Fail {
 		registered.facts.NodeReady = new(false) // the Node object stays Ready for a while after kubelet ends
 	}
-	return append(checks, running, registered)
+	return append(checks, registered)
+}
+
+// checkService returns the checks drift and running. They come late, because what they find is most often
+// the result of something earlier.
+func checkService(ctx context.Context, n *node, earlier []Check) []Check {
+	drift := open.run("drift", func() Check { return checkDrift(n, earlier) })
+	running := runningGate(n, earlier).run("running", func() Check {
+		return checkRunning(ctx, n, slices.Concat(earlier, []Check{drift}))
+	})
+	return []Check{drift, running}
 }
 
 // checkPulls asks the registry as puller, and then checks the provider's config and runs the provider.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/arclogin/arclogin/internal/apiserver"
 	"github.com/arclogin/arclogin/internal/safetext"
+	"github.com/arclogin/arclogin/internal/setup"
 )
 
 const rewriteWithCA = "write the kubeconfig again with this cluster's CA: " +
@@ -100,7 +101,7 @@ func otherClusters(n *node) []clusterEntry {
 		})
 	}
 	if from := n.record.cluster; n.record.hasJoin {
-		add(recordPath, rest.Config{
+		add(setup.RecordPath, rest.Config{
 			Host:            from.Server,
 			Proxy:           inUse.connection.Proxy,
 			TLSClientConfig: rest.TLSClientConfig{CAData: from.CertificateAuthorityData, ServerName: from.TLSServerName},
@@ -129,7 +130,10 @@ func checkSameCluster(ctx context.Context, n *node) Check {
 func compareCluster(ctx context.Context, n *node, other clusterEntry) Check {
 	inUse := n.files.inUse()
 	keepPresent := fix("copy the server and the CA from " + inUse.path + " into " + other.source)
-	if n.joinsBySetup() {
+	switch {
+	case n.record.isAKS:
+		keepPresent = fix("have setup get the server and the CA from Azure again", n.setupCommands()...)
+	case n.joinsBySetup():
 		keepPresent = fix("give every file the server and the CA that kubelet uses", n.setupCommands("--from="+inUse.path)...)
 	}
 
@@ -166,10 +170,10 @@ func (n *node) switchTo(other clusterEntry, flags ...string) remedy {
 		return fix("copy the server and the CA from " + other.source + " into " + n.files.inUse().path +
 			", and restart kubelet")
 	}
-	// The record needs no naming, and neither does a file that agrees with it.
+	// The record needs no naming, and neither does a file that agrees with it. --from would make setup forget an AKS ID.
 	isRecorded := n.record.hasJoin && other.api.URL() == n.record.cluster.Server &&
 		hasSameCAs(other.authorities, parseCertificates(n.record.cluster.CertificateAuthorityData))
-	if other.source != recordPath && !isRecorded {
+	if other.source != setup.RecordPath && !isRecorded && !n.record.isAKS {
 		flags = slices.Concat([]string{"--from=" + other.source}, flags)
 	}
 	return fix("give kubelet that server and CA", n.setupCommands(flags...)...)
