@@ -63,6 +63,7 @@ func TestDoctorTellsCausesApart(t *testing.T) {
 			{"--server=https://" + registryHost + ":6443", "", "the CA is not the cause", 7},
 			{"--server-id=another-cluster", "", `its issuer is "` + emulator.IssuerURL, 8},
 			{"--server-id=another-cluster", "", "fail authentication the API server does not accept the token (401)", 8},
+			{"--server-id=another-cluster", "", "may be unable to fetch Entra's signing keys", 8},
 			{"--client-id=" + emulator.UserIdentity.ClientID, "", "--user=" + emulator.UserIdentity.ObjectID, 8},
 			{"", "--registry=" + registryHost + "/team/app", "az role assignment create --role=AcrPull --assignee-object-id=" + objectID, 8},
 		} {

@@ -14,20 +14,22 @@ var (
 	printedCommand = regexp.MustCompile(`(?m)^    \S(.*\\\n)*.*\n`)
 )
 
-// expectHealthy wants a report without a failure or a warning.
+// expectHealthy wants --strict to pass, by hand and from the manual's timer.
+// A cluster has a DNS Service only in the scenarios that give kubelet its address. Elsewhere that check is skipped.
 func (n *node) expectHealthy() {
 	n.Helper()
-	report, code := n.try("arclogin doctor --node --registry " + image)
+	report, code := n.try("arclogin doctor --node --strict --registry " + image)
 	if code != 0 || complaint.MatchString(report) || !strings.Contains(report, nodeName+" is Ready") {
 		n.Fatalf("exit code %d on a healthy node:\n%s", code, report)
 	}
+	n.expectMetrics(n.runMonitorCommand(), metrics{"arclogin_ok": 1, "arclogin_node_ready": 1})
 	n.note("healthy")
 }
 
 // awaitHealthy is for a node that has just been mended, and whose kubelet may still be starting.
 func (n *node) awaitHealthy() {
 	n.Helper()
-	n.awaitSh(doctorPassed+".\nNot checked", "arclogin doctor --node")
+	n.awaitSh(doctorPassed+".\nNot checked", "arclogin doctor --node --strict")
 	n.note("mended")
 }
 

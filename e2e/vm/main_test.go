@@ -40,7 +40,9 @@ func TestJoining(t *testing.T) {
 func TestStaying(t *testing.T) {
 	play(t, []scenario{
 		{"renewal", onStockNode(outlivesItsCertificate)},
-		{"broken", isMendedByDoctor},
+		{"monitor", onStockNode(isMonitored)},
+		{"broken", isMendedByDoctor(breakages)},
+		{"unusable", isMendedByDoctor(usabilityBreakages)},
 		{"nspawn", onStockNode(joinsFromNspawn)},
 	})
 }
