@@ -1,9 +1,11 @@
 package aks
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -81,6 +83,10 @@ func (c Client) cloudInInstanceMetadata(ctx context.Context, source identity.Sou
 	endpoint, err := url.Parse(source.Endpoint)
 	if err != nil {
 		return "", err
+	}
+	if strings.EqualFold(endpoint.Hostname(), "localhost") {
+		// A container may have no hosts file, and the agent always listens here.
+		endpoint.Host = net.JoinHostPort("127.0.0.1", cmp.Or(endpoint.Port(), "80"))
 	}
 	// The Arc agent and the VM service both know this version.
 	endpoint.Path, endpoint.RawQuery = "/metadata/instance", "api-version=2019-11-01"
