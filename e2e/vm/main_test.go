@@ -16,7 +16,9 @@ import (
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
-func TestMain(m *testing.M) { testhost.Main(m, "./e2e/vm/remote", "./e2e/vm/killat") }
+func TestMain(m *testing.M) {
+	testhost.Main(m, "./e2e/vm/remote", "./e2e/vm/killat", "./e2e/vm/inspect")
+}
 
 // The two tests take about as long as each other, and run side by side, each with a guest and a cluster.
 
@@ -44,6 +46,7 @@ func TestStaying(t *testing.T) {
 		{"broken", isMendedByDoctor(breakages)},
 		{"unusable", isMendedByDoctor(usabilityBreakages)},
 		{"nspawn", onStockNode(joinsFromNspawn)},
+		{"systemd", onStockNode(agreesWithSystemd)},
 	})
 }
 

@@ -79,7 +79,7 @@ func (s System) checkUnitFile(file string) error {
 	case err != nil:
 		return err
 	case text == "":
-		return at.unknown("is masked")
+		return at.unknown("is masked, or empty")
 	}
 	// Readlink fails on a plain file.
 	if target, err := os.Readlink(s.Root + file); err == nil && path.Base(target) != path.Base(file) {
