@@ -52,7 +52,8 @@ func (m Machine) ConfigDropIns(k Kubelet) ([]ConfigFile, error) {
 		case errors.Is(err, fs.ErrNotExist):
 			return nil
 		case err != nil:
-			return badinput.Errorf("cannot list kubelet's --config-dir: %w", err).WithFix("check that this user may read it")
+			return badinput.Errorf("cannot list kubelet's --config-dir: %w", err).
+				WithFix("check that this user may read it")
 		case entry.IsDir() || filepath.Ext(path) != ".conf":
 			return nil
 		}

@@ -20,7 +20,8 @@ func (m Machine) InContainer(args []string) (*exec.Cmd, error) {
 	}
 	var flags []string
 	for _, namespace := range []struct{ file, flag string }{
-		{"mnt", "--mount"}, {"net", "--net"}, {"uts", "--uts"}, {"pid", "--pid"}, {"user", "--user"}, {"cgroup", "--cgroup"},
+		{"mnt", "--mount"}, {"net", "--net"}, {"uts", "--uts"},
+		{"pid", "--pid"}, {"user", "--user"}, {"cgroup", "--cgroup"},
 	} {
 		theirs := target.link("ns/" + namespace.file)
 		if theirs != "" && theirs != m.process("self").link("ns/"+namespace.file) {

@@ -158,9 +158,13 @@ func (k Kubelet) DropIn(flags []string) (body []byte, unknown string) {
 	return k.service.DropIn(DropInPath, flags)
 }
 
-// DropInFlags returns the --words that a drop-in of ours gives by itself: those of the line that it repeats,
-// and then ours, which 0.2.0 kept in two variables. It returns nil if none can be read.
+// DropInFlags returns the --words that a drop-in of ours gives by itself, or nil if none can be read. They include
+// any in the line that it repeats, except in a drop-in of 0.2.0's, which kept ours apart in two variables.
 func (m Machine) DropInFlags(content []byte) []string {
+	const variables = "$ARCLOGIN_JOIN_FLAGS $ARCLOGIN_PULL_FLAGS"
+	if strings.Contains(string(content), variables) {
+		content = []byte(string(content) + "\n\n[Service]\nExecStart=\nExecStart=kubelet " + variables)
+	}
 	var flags []string
 	for _, arg := range systemd.LiteralArgs(content) {
 		if strings.HasPrefix(arg, "--") {

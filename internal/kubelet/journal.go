@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/arclogin/arclogin/internal/safetext"
@@ -94,16 +95,18 @@ func causeOfEnd(start []journalEntry, program string) string {
 		}
 	}
 	// The statuses from 200 are systemd's own, for a command that never ran.
-	neverRan := exit.ExitCode == "exited" && len(exit.ExitStatus) == 3 && exit.ExitStatus >= "200" && exit.ExitStatus < "250"
+	status, err := strconv.Atoi(exit.ExitStatus)
+	neverRan := err == nil && status >= 200 && status < 250
 	switch {
-	case exit.ExitStatus == "203" && exit.Command == "ExecStart":
+	case status == 203 && exit.Command == "ExecStart":
 		return "systemd cannot find or run " + program + " (203/EXEC)"
 	case exit.ExitCode == "exited" && !neverRan:
 		return cmp.Or(fatalMessage(own), string(exit.Message))
 	}
 	// After a signal or a timeout, what the service last complained of is not why it ended.
 	complaints := slices.DeleteFunc(systemds, func(line string) bool {
-		return !strings.Contains(line, "Failed") && line != string(exit.Message) || strings.HasPrefix(line, "Failed to start")
+		isCause := strings.Contains(line, ": Failed") || line == string(exit.Message)
+		return !isCause
 	})
 	return strings.Join(slices.Compact(complaints), "; ")
 }

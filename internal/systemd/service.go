@@ -161,7 +161,7 @@ func (s System) workingDirectory(settings []setting, known specifiers) (string, 
 			return "", line.unknown("has a WorkingDirectory= that is not a plain absolute path")
 		}
 		if _, err := os.Stat(s.Root + value); err != nil && optional {
-			return "", line.unknown("names the working directory %s, which may or may not be there at the next start", value)
+			return "", line.unknown("names the working directory %s, which may be absent at the next start", value)
 		}
 		dir = path.Clean(value)
 	}

@@ -81,7 +81,8 @@ func (s System) Disagreement(service Service, shown Shown) string {
 		return "systemd also reads " + safetext.Line(file)
 	}
 	if !s.sameFiles(service, shown) {
-		return "systemd reads " + service.Name + " from other files: " + safetext.Excerpt(strings.Join(shown.files(), " "))
+		theirs := safetext.Excerpt(strings.Join(shown.files(), " "))
+		return "systemd reads " + service.Name + " from other files: " + theirs
 	}
 	// systemctl joins the words with spaces, and does not quote them.
 	argv := " ; argv[]=" + strings.Join(service.command.argv, " ") + " ; ignore_errors="
