@@ -432,13 +432,13 @@ func TestSetupRefusesWhatWouldFailLater(t *testing.T) {
 	m := newThrowaway(t, nil)
 	before := m.snapshot()
 	for flags, says := range map[string]string{
-		"--registry-audience=":                                   "--registry-audience is empty",
+		"--registry-audience=é":                                   "--registry-audience is empty",
 		joinFlags + "--node-labels node-role.kubernetes.io/edge=": "node-role.kubernetes.io/edge",
-		joinFlags + "--register-with-taints edge=true:Never":     "Never",
-		joinFlags + "--node-name Edge_01.":                       "such as --node-name edge-01\n",
-		joinFlags + "--from ROOT/ca.crt":                         "more than one way",
-		"--rejoin":                                               "needs a cluster",
-		"--leave --restart":                                      "takes no --restart",
+		joinFlags + "--register-with-taints edge=true:Never":      "Never",
+		joinFlags + "--node-name Edge_01.":                        "such as --node-name edge-01\n",
+		joinFlags + "--from ROOT/ca.crt":                          "more than one way",
+		"--rejoin":                                                "needs a cluster",
+		"--leave --restart":                                       "takes no --restart",
 	} {
 		expect(t, m.setup(advice.BadInput, flags), says)
 		m.expectTree(before)

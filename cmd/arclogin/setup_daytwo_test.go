@@ -58,7 +58,9 @@ func (c *fakeCluster) caPEM() string { return string(emulator.CertificatePEM(c.c
 
 func (c *fakeCluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.requests.Add(1)
-	isOurs := func(certificate *x509.Certificate) bool { return certificate.CheckSignatureFrom(c.ca.Certificate) == nil }
+	isOurs := func(certificate *x509.Certificate) bool {
+		return certificate.CheckSignatureFrom(c.ca.Certificate) == nil
+	}
 	user := emulator.SystemIdentity.ObjectID
 	if peers := r.TLS.PeerCertificates; len(peers) > 0 && isOurs(peers[0]) {
 		user = peers[0].Subject.CommonName

@@ -3,6 +3,7 @@ package setup
 import (
 	"cmp"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -36,13 +37,14 @@ func (n node) adopt(existing *Record) (record *Record, isLost bool, err error) {
 			err = n.adoptMarked(record, candidate, *m)
 		} else {
 			isLost = isLost || strings.Contains(string(now.Content), strings.TrimSpace(header))
-			n.adoptUnmarked(record, candidate, now)
+			err = n.adoptUnmarked(record, candidate, now)
 		}
 		if err != nil {
 			return nil, false, err
 		}
 		if candidate.Role == roleDropIn {
 			record.Flags = without(n.machine.DropInFlags(now.Content), n.ownArguments())
+			record.Spec.JoinIsUnread = joinFlags(record.Flags) != nil
 		}
 	}
 	slices.Sort(record.Directories)
@@ -106,7 +108,7 @@ func (n node) adoptMarked(record *Record, file File, m marker) error {
 }
 
 // adoptUnmarked is for a file that does not say what it replaced. Any backup of that is left to the operator.
-func (n node) adoptUnmarked(record *Record, file File, now state) {
+func (n node) adoptUnmarked(record *Record, file File, now state) error {
 	switch file.Role {
 	case roleProviderLink:
 		if n.installed.Embedded {
@@ -118,10 +120,10 @@ func (n node) adoptUnmarked(record *Record, file File, now state) {
 	case roleProviderConfig:
 		file.Edited = provider.MentionsOthers(now.Content)
 	}
-	if backup := file.Path + ".bak"; n.disk.has(backup) {
-		record.Backups = append(record.Backups, backup)
-	}
+	backups, err := n.disk.matching(filepath.Dir(file.Path), "^"+regexp.QuoteMeta(filepath.Base(file.Path))+`\.bak(\.\d+)?$`)
+	record.Backups = append(record.Backups, backups...)
 	record.Files = append(record.Files, file)
+	return err
 }
 
 // parents returns the count nearest directories above path, but never the root.

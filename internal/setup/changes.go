@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -123,6 +124,9 @@ func (c *changes) carryOver(file File) { c.record.Files = append(c.record.Files,
 func (c *changes) keep(file File, why string) {
 	c.carryOver(file)
 	c.report(file.Path, Kept, "")
+	if file.Original != nil && c.disk.has(file.Original.Backup) {
+		why += ". The file that it replaced stays in " + file.Original.Backup
+	}
 	c.note(file.Path+" is left alone: "+why, "")
 }
 
@@ -191,6 +195,8 @@ func (c *changes) writeRecord(running string) error {
 	if err != nil {
 		return err
 	}
+	// The order must not depend on which parts this run has rendered.
+	slices.SortStableFunc(c.record.Files, func(a, b File) int { return cmp.Compare(a.Role, b.Role) })
 	c.record.Directories = union(c.record.Directories, c.transaction.NewDirs)
 	if c.affectsKubelet {
 		c.record.StaleKubelet = running

@@ -39,10 +39,7 @@ func (n node) changesFor(d decision, out rendering) (*changes, error) {
 // retireUnused takes back the recorded files that were not rendered, unless kubelet may still read them.
 // The kubeconfig of another join mode would get in kubeadm's way, or be waited for.
 func (n node) retireUnused(c *changes, d decision, out rendering) error {
-	files := slices.Clone(n.record.Files)
-	slices.Reverse(files) // a file goes before those that it names
-	var unused []File
-	for _, file := range files {
+	for _, file := range n.record.inRemovalOrder() {
 		if c.record.file(file.Path) != nil {
 			continue
 		}
@@ -51,7 +48,7 @@ func (n node) retireUnused(c *changes, d decision, out rendering) error {
 		// Flags that were added by hand may name it until they are changed.
 		mayBeNamed := out.unknown != "" || n.base.Unknown != "" || file.Path == n.base.File(kubelet.KubeconfigFlag)
 		if file.Role != roleDropIn && (!wasRendered || mayBeNamed) {
-			unused = append(unused, file)
+			c.carryOver(file)
 			continue
 		}
 		// A drop-in that repeats a command line which is no longer understood must go, edited or not.
@@ -59,9 +56,6 @@ func (n node) retireUnused(c *changes, d decision, out rendering) error {
 		if _, err := c.takeBack(file, force); err != nil {
 			return err
 		}
-	}
-	for _, file := range slices.Backward(unused) {
-		c.carryOver(file)
 	}
 	return nil
 }

@@ -105,7 +105,7 @@ func (im importer) findJoin(asked cluster.Join) (*Join, error) {
 		return nil, err
 	}
 	if file == nil {
-		if im.dropInSetsUpJoin() {
+		if im.record.Spec.JoinIsUnread {
 			return nil, lostIdentity(errors.New("setup's drop-in is there, but the kubeconfig that went with it is gone"))
 		}
 		return nil, nil
@@ -162,14 +162,6 @@ func (im importer) findStanzaFile(asked cluster.Join) (*stanzaFile, error) {
 		}
 	}
 	return nil, nil
-}
-
-// dropInSetsUpJoin reports whether the drop-in has a flag that only a join which still needs its kubeconfig has.
-func (im importer) dropInSetsUpJoin() bool {
-	flags := kubelet.Kubelet{Args: im.record.Flags}
-	hasBootstrapFlag := flags.Flags(kubelet.BootstrapFlag) != nil
-	isFromUndo := im.disk.has(RecordPath) && !hasBootstrapFlag
-	return joinFlags(im.record.Flags) != nil && !isFromUndo
 }
 
 // modeOf returns "" if the mode cannot be told.

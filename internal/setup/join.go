@@ -28,7 +28,7 @@ func (r Runner) earlierJoin(n node, q Request) (Join, error) {
 	}
 
 	// A run for image pulls takes over no kubeconfig that a person wrote.
-	setupHasJoined := n.record.pathOf(roleKubeconfig) != "" || im.dropInSetsUpJoin()
+	setupHasJoined := n.record.pathOf(roleKubeconfig) != "" || n.record.Spec.JoinIsUnread
 	if !q.isAboutJoin() && !setupHasJoined {
 		return Join{}, nil
 	}

@@ -51,6 +51,9 @@ const (
 	roleDropIn         Role = "drop-in"
 )
 
+// roles has each before those whose files it may name.
+var roles = []Role{roleDropIn, roleKubeconfig, roleKubeletConfig, roleClientCA, roleProviderConfig, roleProviderLink}
+
 // File is a file or a link that setup looks after.
 type File struct {
 	Path string `json:"path"`
@@ -114,7 +117,6 @@ func (r *Record) validate() error {
 	if r.Version != recordVersion || r.Files == nil {
 		return errors.New("it lacks its version or its list of files")
 	}
-	roles := []Role{roleKubeconfig, roleKubeletConfig, roleClientCA, roleProviderConfig, roleProviderLink, roleDropIn}
 	for _, file := range r.Files {
 		if !filepath.IsAbs(file.Path) || !slices.Contains(roles, file.Role) {
 			return errors.New("one of its files lacks a path or a role")
@@ -151,6 +153,13 @@ func (r *Record) pathOf(role Role) string {
 		}
 	}
 	return ""
+}
+
+// inRemovalOrder returns the files so that kubelet never names one that has gone.
+func (r *Record) inRemovalOrder() []File {
+	return slices.SortedStableFunc(slices.Values(r.Files), func(a, b File) int {
+		return slices.Index(roles, a.Role) - slices.Index(roles, b.Role)
+	})
 }
 
 // RestartReason returns why running needs a restart because of what setup did, or "".

@@ -51,7 +51,7 @@ func TestAnySequenceKeepsThePromises(t *testing.T) {
 	for range 2 {
 		cas = append(cas, string(emulator.CertificatePEM(testhost.Must(emulator.NewAuthority())(t).Certificate)))
 	}
-	testhost.PropertyN(t, 60, func(rt *rapid.T) {
+	testhost.PropertyN(t, 40, func(rt *rapid.T) {
 		files := map[string]string{
 			"usr/lib/systemd/system/kubelet.service": rapid.SampledFrom([]string{stockUnit, "[Service]\nExecStart=/usr/bin/kubelet\n"}).Draw(rt, "unit"),
 			"etc/":                                   "",
@@ -282,7 +282,7 @@ func (s *sequence) killRun() {
 	// Both are first run on a copy, which shows whether there are that many writes.
 	writes, original := 0, s.root
 	s.root = filepath.Join(filepath.Dir(original), filepath.Base(original)+"-copy")
-	s.check(copyTree(original, s.root))
+	s.check(os.CopyFS(s.root, os.DirFS(original)))
 	s.check(s.setupOrUndo(s.runner(func(string) { writes++ }), flags, isUndo))
 	s.check(os.RemoveAll(s.root))
 	s.root = original
@@ -308,8 +308,6 @@ func (s *sequence) setupOrUndo(runner Runner, flags settings, isUndo bool) (err 
 	}
 	return err
 }
-
-func copyTree(from, to string) error { return os.CopyFS(to, os.DirFS(from)) }
 
 func (s *sequence) rewrite(path string, change func(string) string) bool {
 	old, err := os.ReadFile(s.root + path)

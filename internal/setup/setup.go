@@ -117,6 +117,7 @@ func (r Runner) decideJoin(ctx context.Context, n node, d decision, earlier Join
 	}
 
 	d.spec.Join = &join
+	d.spec.JoinIsUnread = false
 	d.site.join = &site
 	d.earlier = earlier
 	d.membership = m

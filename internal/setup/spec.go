@@ -20,6 +20,8 @@ import (
 type Spec struct {
 	Join  *Join  `json:"join,omitempty"`
 	Pulls *Pulls `json:"pulls,omitempty"`
+	// JoinIsUnread says that a drop-in from before the record sets up a join, which has yet to be read into Join.
+	JoinIsUnread bool `json:"joinIsUnread,omitempty"`
 }
 
 // Join is how the node joins its cluster.

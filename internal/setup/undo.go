@@ -97,7 +97,7 @@ func (n node) isRedundant(flag string, flags []string) bool {
 }
 
 // takeBackAll returns the changes that take setup's files back, and kubelet as it will then start.
-// A file goes before those that it names. leaving also takes an edited drop-in and kubeconfig, into backups.
+// leaving also takes an edited drop-in and kubeconfig, into backups.
 func (n node) takeBackAll(needs needs, leaving bool) (*changes, kubelet.Kubelet, error) {
 	if n.recordIsLost {
 		return nil, kubelet.Kubelet{}, badinput.Errorf("setup has written files here, but its record %s is missing, "+
@@ -113,14 +113,12 @@ func (n node) takeBackAll(needs needs, leaving bool) (*changes, kubelet.Kubelet,
 	if err := u.takeBackDropIn(leaving); err != nil {
 		return nil, kubelet.Kubelet{}, err
 	}
-	for _, role := range []Role{roleKubeconfig, roleKubeletConfig, roleClientCA, roleProviderConfig, roleProviderLink} {
-		for _, file := range n.record.Files {
-			if file.Role != role {
-				continue
-			}
-			if err := u.takeBackFile(file, leaving && role == roleKubeconfig); err != nil {
-				return nil, kubelet.Kubelet{}, err
-			}
+	for _, file := range n.record.inRemovalOrder() {
+		if file.Role == roleDropIn {
+			continue
+		}
+		if err := u.takeBackFile(file, leaving && file.Role == roleKubeconfig); err != nil {
+			return nil, kubelet.Kubelet{}, err
 		}
 	}
 	return u.changes, u.next, u.explain()
@@ -200,8 +198,8 @@ func (u *undoing) isNeeded(file File) (bool, error) {
 		return file.Path == next.File(kubelet.ConfigFlag) && (u.needs.hasJoined || u.editedDropInStays), nil
 	case roleClientCA:
 		path := next.File(kubelet.ConfigFlag)
-		if u.node.record.file(path) != nil && u.stays[roleKubeletConfig] == "" {
-			path = ""
+		if path == "" || u.node.record.file(path) != nil {
+			path = u.stays[roleKubeletConfig]
 		}
 		config, err := u.node.disk.read(path)
 		return next.File("client-ca-file") == file.Path || bytes.Contains(config.Content, []byte(file.Path)), err
