@@ -89,5 +89,10 @@ func (t *sdkTry) Do(req *http.Request) (*http.Response, error) {
 	if reply.Status == http.StatusUnauthorized {
 		t.overrideEnv() // to answer the agent's challenge, the SDK reads its variables again
 	}
-	return &http.Response{StatusCode: reply.Status, Header: reply.Header, Body: io.NopCloser(bytes.NewReader(reply.Body)), Request: req}, nil
+	return &http.Response{
+		StatusCode: reply.Status,
+		Header:     reply.Header,
+		Body:       io.NopCloser(bytes.NewReader(reply.Body)),
+		Request:    req,
+	}, nil
 }

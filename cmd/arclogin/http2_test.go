@@ -26,7 +26,8 @@ func TestBuiltEmulatorServesHTTP2(t *testing.T) {
 		ForceAttemptHTTP2: true,
 	}}
 	address := "https://login.microsoftonline.com/" + emulator.TenantID + "/v2.0/.well-known/openid-configuration"
-	response := testhost.Must(client.Get(address))(t)
+	response, err := client.Get(address)
+	testhost.Check(t, err)
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK || response.ProtoMajor != 2 {
 		t.Errorf("got %s over %s, want 200 over HTTP/2", response.Status, response.Proto)

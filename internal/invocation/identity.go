@@ -26,7 +26,10 @@ func (id *Identity) Options() Options {
 		id.sourceOption(),
 		// Only an empty --client-id chooses the system-assigned identity.
 		id.selectorOption(
-			option{name: "client-id", variables: []string{"AZURE_CLIENT_ID"}, usage: "user-assigned identity, by client `ID`"},
+			option{
+				name: "client-id", variables: []string{"AZURE_CLIENT_ID"},
+				usage: "user-assigned identity, by client `ID`",
+			},
 			func(s *identity.Selector) *string { return &s.ClientID }),
 		id.selectorOption(
 			option{name: "object-id", emptyIsUnset: true, usage: "user-assigned identity, by object `ID`"},

@@ -54,9 +54,9 @@ func setAudience(audience *string, text string) error {
 
 // ownOptions adds --output, which only get-token has.
 func (t *Token) ownOptions() Options {
-	output := choiceOption(
-		option{name: "output", shorthand: "o", fallback: OutputJSON, usage: "`format` to print (json is an ExecCredential)"},
-		&t.Output, OutputJSON, OutputToken, OutputClaims, OutputClaimsJSON)
+	output := choiceOption(option{
+		name: "output", shorthand: "o", fallback: OutputJSON, usage: "`format` to print (json is an ExecCredential)",
+	}, &t.Output, OutputJSON, OutputToken, OutputClaims, OutputClaimsJSON)
 	return append(Options{output}, t.Options()...)
 }
 
