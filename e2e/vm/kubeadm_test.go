@@ -22,7 +22,7 @@ func joinsWithKubeadm(n *node) {
 	// The page's commands must do without those grants.
 	n.emptyCluster()
 	n.playKubeadmCluster()
-	n.sh(n.block(joinModesPage, "--join kubeadm"))
+	n.runBlocks(n.section(joinModesPage, "kubeadm", 2))
 	n.awaitReady()
 	n.expectPull()
 	n.expectHealthy()

@@ -26,6 +26,7 @@ func TestJoining(t *testing.T) {
 	play(t, []scenario{
 		{"image", joinsAtFirstBoot},
 		{"readme", onStockNode(joinsByTheReadme)},
+		{"first-node", onStockNode(joinsByTheFirstNodePage)},
 		{"manual", onStockNode(joinsByHand)},
 		{"impersonate", onStockNode(joinsByImpersonation)},
 		{"direct", onStockNode(joinsDirectly)},

@@ -20,6 +20,7 @@ func joinsFromNspawn(n *node) {
 		n.write(path, n.block(containersPage, "# "+path))
 	}
 	n.sh("systemctl stop containerd; dpkg --root=" + machineRoot + " -i dist/arclogin_*.deb")
+	n.grant("--user", objectID)
 	n.sh(n.block(containersPage, "machinectl start"))
 	n.awaitReady()
 	n.expectPull()

@@ -13,11 +13,11 @@ import (
 const (
 	readme         = "README.md"
 	installPage    = "docs/install.md"
-	joinPage       = "docs/join.md"
-	joinModesPage  = "docs/join.md"
-	containersPage = "docs/join.md"
-	setupPage      = "docs/join.md"
-	kubeconfigPage = "docs/join.md"
+	firstNodePage  = "docs/first-node.md"
+	joinModesPage  = "docs/join-modes.md"
+	containersPage = "docs/containers.md"
+	setupPage      = "docs/setup.md"
+	kubeconfigPage = "docs/kubeconfig.md"
 	dayTwoPage     = "docs/day-two.md"
 	aksPage        = "docs/aks.md"
 )
@@ -61,6 +61,14 @@ func (n *node) adminSh(script string) string {
 	n.Helper()
 	return n.Exec("env", "KUBECONFIG="+n.site.inUse.AdminFile(), "OBJECT_ID="+objectID,
 		"timeout", fmt.Sprint(n.Patience.Seconds()), "bash", "-e", "-o", "pipefail", "-c", script)
+}
+
+// runBlocks runs each in turn.
+func (n *node) runBlocks(blocks []string) {
+	n.Helper()
+	for _, block := range blocks {
+		n.runBlock(block)
+	}
 }
 
 // runBlock runs a code block on the machine that its first line names.

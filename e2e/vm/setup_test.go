@@ -4,6 +4,7 @@ package vm
 
 import (
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 // joinsByTheReadme follows the README, and then joins once more from a cold boot with a late agent.
 func joinsByTheReadme(n *node) {
 	n.sh("dpkg --purge arclogin")
-	n.sh(n.block(readme, "arclogin setup"))
+	n.runBlocks(n.section(readme, "Join a node", 3))
 	n.awaitReady()
 	n.expectLabels(keepLabel)
 
@@ -37,7 +38,7 @@ func joinsByImpersonation(n *node) {
 		sed -i s,/etc/default/,/etc/sysconfig/, /usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf
 		mkdir /etc/sysconfig
 		echo 'KUBELET_EXTRA_ARGS="--node-labels=site=oslo --max-pods=42"' >/etc/sysconfig/kubelet`)
-	n.sh(n.block(joinModesPage, "--join impersonate"))
+	n.runBlocks(n.section(joinModesPage, "Impersonate", 2))
 	n.awaitReady()
 	n.expectLabels(keepLabel, "site=oslo")
 	n.Expect(n.field("pods={.status.capacity.pods}"), "pods=42")
@@ -114,5 +115,13 @@ func (n *node) expectStartWithoutArclogin() {
 	n.sh(n.block(setupPage, "--undo") + "test ! -e /usr/lib/arclogin")
 	n.forgetNode()
 	n.sh("systemctl start kubelet")
+	n.awaitReady()
+}
+
+// joinsByTheFirstNodePage runs every block of the tutorial, in order.
+func joinsByTheFirstNodePage(n *node) {
+	n.addDNSService()
+	n.sh("dpkg --purge arclogin")
+	n.runBlocks(codeBlocks(n.Read(filepath.Join(checkout, firstNodePage))))
 	n.awaitReady()
 }
