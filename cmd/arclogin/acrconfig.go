@@ -58,7 +58,8 @@ func addProviderFlags(set *invocation.FlagSet) *provider.Config {
 	if runtime.GOOS == "windows" {
 		config.OS = "windows"
 	}
-	set.BoolVar(&config.PerPod, "per-pod", false, "pull with each pod's identity instead of the node's (kubelet 1.33 on)")
+	set.BoolVar(&config.PerPod, "per-pod", false,
+		"pull with each pod's identity instead of the node's (kubelet 1.33 on)")
 	set.StringVar(&config.Proxy, "https-proxy", "", "reach registries through the proxy at this `URL`")
 	set.StringVar(&config.NoProxy, "no-proxy", "", "`hosts` to reach without the proxy, with commas between them")
 	return config

@@ -20,8 +20,10 @@ func kubeconfigCommand() command {
 			k := &kubeconfig.Request{Stanza: kubeconfig.Stanza{Token: invocation.NewToken()}}
 			addServerFlags(set, &k.Server, &k.CAFile)
 			set.StringVar(&k.From, "from", "", "convert this kubeconfig `file` instead")
-			set.StringVar(&k.Context, "context", "", "with --from, convert the context of this `name`, not the current one")
-			set.StringVar(&k.NodeName, "node-name", "", "act as the node of this `name`, confined by the Node authorizer")
+			set.StringVar(&k.Context, "context", "",
+				"with --from, convert the context of this `name`, not the current one")
+			set.StringVar(&k.NodeName, "node-name", "",
+				"act as the node of this `name`, confined by the Node authorizer")
 			set.StringVar(&k.Command, "command", "", "`path` of arclogin on the node, if not this program's")
 			out := addOutFlag(set)
 			options := k.Token.Options().AddTo(set)

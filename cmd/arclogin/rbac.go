@@ -26,9 +26,12 @@ func rbacCommand() command {
 		declare: func(set *invocation.FlagSet) action {
 			var access cluster.Access
 			join := addJoinFlag(set)
-			set.StringVar(&access.NodeName, "node-name", "", "with --join impersonate, the node's `name`, if not this kubelet's")
-			set.StringArrayVar(&access.Users, "user", nil, "grant to the machine with this object `ID`, not to this one (repeatable)")
-			set.StringArrayVar(&access.Groups, "group", nil, "grant to the Entra group with this object `ID` (repeatable)")
+			set.StringVar(&access.NodeName, "node-name", "",
+				"with --join impersonate, the node's `name`, if not this kubelet's")
+			set.StringArrayVar(&access.Users, "user", nil,
+				"grant to the machine with this object `ID`, not to this one (repeatable)")
+			set.StringArrayVar(&access.Groups, "group", nil,
+				"grant to the Entra group with this object `ID` (repeatable)")
 			set.BoolVar(&access.PerPod, "per-pod", false, "also let nodes pull with each pod's identity")
 			token := invocation.NewToken()
 			token.Options().AddTo(set)
@@ -68,14 +71,17 @@ func printOthersAccess(sys system, access cluster.Access) error {
 	}
 	for _, name := range slices.Concat(access.Users, access.Groups) {
 		if id, err := uuid.Parse(name); err != nil || id.String() != name {
-			sys.stderr.warn(fmt.Sprintf("%q is not an object ID in lower case, which is how tokens name machines and groups", name))
+			sys.stderr.warn(fmt.Sprintf("%q is not an object ID in lower case, "+
+				"which is how tokens name machines and groups", name))
 		}
 	}
 	return sys.print(string(manifest))
 }
 
 // printOwnAccess is for this machine. What the flags leave open, setup's record decides.
-func printOwnAccess(ctx context.Context, sys system, set *invocation.FlagSet, token *invocation.Token, access cluster.Access) error {
+func printOwnAccess(
+	ctx context.Context, sys system, set *invocation.FlagSet, token *invocation.Token, access cluster.Access,
+) error {
 	record, err := setup.ReadRecord(sys.machine)
 	if err != nil && !set.Changed("join") {
 		return err
@@ -121,7 +127,8 @@ func checkNodeNameIsUsed(access cluster.Access) error {
 	if access.NodeName == "" || access.Join == cluster.Impersonate {
 		return nil
 	}
-	return badinput.Errorf("--node-name is only for --join impersonate: --join %s cannot tie a machine to one name", access.Join).
+	return badinput.Errorf("--node-name is only for --join impersonate: --join %s cannot tie a machine to one name",
+		access.Join).
 		WithFix("add --join impersonate, or leave --node-name out")
 }
 

@@ -43,16 +43,19 @@ func addSetupFlags(set *invocation.FlagSet) *setupFlags {
 	q := setup.Request{Token: invocation.NewToken(), Given: set.Changed}
 	addServerFlags(set, &q.Server, &q.CAFile)
 	set.StringVar(&q.From, "from", "", "take the server and the CA, and nothing else, from this kubeconfig `file`")
-	set.StringVar(&q.ClusterID, "cluster", "", "ask Azure for the server, CA and DNS address of the AKS cluster with this resource `ID`")
+	set.StringVar(&q.ClusterID, "cluster", "",
+		"ask Azure for the server, CA and DNS address of the AKS cluster with this resource `ID`")
 	mode := addJoinFlag(set)
 	set.StringVar(&q.NodeName, "node-name", "", "the node's `name`, if not the host's")
 	set.StringSliceVar(&q.ClusterDNS, "cluster-dns", nil, "the `address` of the cluster's DNS service, for pods")
 	set.StringSliceVar(&q.Labels, "node-labels", nil, "`labels` to register with, as KEY=VALUE,...")
 	set.StringSliceVar(&q.Taints, "register-with-taints", nil, "`taints` to register with, as KEY=VALUE:EFFECT,...")
 	set.BoolVar(&q.NoACR, "no-acr", false, "leave image pulls as they are")
-	set.BoolVar(&q.Rejoin, "rejoin", false, "if the cluster does not accept kubelet's certificate, set it aside and bootstrap again")
+	set.BoolVar(&q.Rejoin, "rejoin", false,
+		"if the cluster does not accept kubelet's certificate, set it aside and bootstrap again")
 	set.BoolVar(&f.undo, "undo", false, "take back what setup wrote; a node that has joined stays in its cluster")
-	set.BoolVar(&f.leave, "leave", false, "as --undo, but stop kubelet, and delete its kubeconfig and client certificates")
+	set.BoolVar(&f.leave, "leave", false,
+		"as --undo, but stop kubelet, and delete its kubeconfig and client certificates")
 	set.BoolVar(&f.dryRun, "dry-run", false, "show the plan, and write nothing")
 	set.BoolVar(&f.restart, "restart", false, "restart kubelet, unless it already runs as planned")
 	f.output = addOutputFlag(set)
@@ -113,7 +116,9 @@ func runSetup(ctx context.Context, sys system, set *invocation.FlagSet, f *setup
 	return sys.print(plan.String())
 }
 
-func chooseRun(ctx context.Context, runner setup.Runner, set *invocation.FlagSet, f *setupFlags, q setup.Request) (*setup.Plan, error) {
+func chooseRun(
+	ctx context.Context, runner setup.Runner, set *invocation.FlagSet, f *setupFlags, q setup.Request,
+) (*setup.Plan, error) {
 	switch {
 	case f.leave:
 		if err := refuseOtherFlags(set, "leave", "undo"); err != nil {

@@ -50,7 +50,8 @@ func ClusterIn(ctx context.Context, path string, notify func(string)) (clientcmd
 		}
 	}
 	ca, err = CertificatesIn("the cluster"+where, ca)
-	return clientcmdv1.Cluster{Server: from.Server, TLSServerName: from.TLSServerName, CertificateAuthorityData: ca}, err
+	cluster := clientcmdv1.Cluster{Server: from.Server, TLSServerName: from.TLSServerName, CertificateAuthorityData: ca}
+	return cluster, err
 }
 
 // CertificatesIn returns all of a file's certificates as PEM, and never a key that lies beside them.

@@ -47,7 +47,8 @@ func loadWithClientGo(content []byte, contextName string) error {
 	if cluster.CertificateAuthority != "" {
 		cluster.CertificateAuthority = os.DevNull
 	}
-	connection, err := clientcmd.NewNonInteractiveClientConfig(*loaded, contextName, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	loader := clientcmd.NewNonInteractiveClientConfig(*loaded, contextName, &clientcmd.ConfigOverrides{}, nil)
+	connection, err := loader.ClientConfig()
 	if err != nil || !connection.Insecure {
 		return err
 	}

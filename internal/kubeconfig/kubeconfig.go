@@ -84,7 +84,8 @@ func (r Request) open(ctx context.Context, out string) (*credential.Kubeconfig, 
 		notify("warning: the server is not https://, and without TLS client-go never runs the plugin")
 	}
 	if ca := config.Cluster.CertificateAuthorityData; len(ca) > 0 && !x509.NewCertPool().AppendCertsFromPEM(ca) {
-		notify("warning: the cluster's certificate-authority-data holds no PEM certificate, so no connection can be made")
+		notify("warning: the cluster's certificate-authority-data holds no PEM certificate, " +
+			"so no connection can be made")
 	}
 	unchanged, err := config.Marshal()
 	if err != nil {

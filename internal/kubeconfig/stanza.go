@@ -54,7 +54,8 @@ func (s Stanza) Apply(ctx context.Context, config *credential.Kubeconfig) error 
 	}
 
 	if removed := config.RemoveOtherCredentials(); len(removed) > 0 {
-		notify("removed the user's " + strings.Join(removed, ", ") + " from this context, which would have turned the plugin off")
+		notify("removed the user's " + strings.Join(removed, ", ") +
+			" from this context, which would have turned the plugin off")
 	}
 	args, secrets := s.Token.Args()
 	config.User.Exec = &clientcmdv1.ExecConfig{
@@ -94,7 +95,8 @@ func RunsArclogin(exec *clientcmdv1.ExecConfig) bool {
 		return false
 	}
 	args := exec.Args
-	isRenamedCopy := strings.HasPrefix(program.Name(exec.Command), "arclogin") && !program.IsScript(exec.Command) && len(args) > 0
+	hasSimilarName := strings.HasPrefix(program.Name(exec.Command), "arclogin")
+	isRenamedCopy := hasSimilarName && !program.IsScript(exec.Command) && len(args) > 0
 	// With --command it may have any name, but its arguments start as only arclogin writes them.
 	hasOurArgs := len(args) > 3 && args[0] == "get-token" && args[1] == "--server-id" && args[3] == "--source"
 	return program.IsArclogin(exec.Command) || isRenamedCopy || hasOurArgs

@@ -77,7 +77,8 @@ func (in Installation) files() ([]string, error) {
 	}
 	listing, err := os.ReadDir(in.Config)
 	if err != nil {
-		return nil, badinput.Errorf("cannot list kubelet's providers: %w", err).WithFix("check that this user may read them")
+		return nil, badinput.Errorf("cannot list kubelet's providers: %w", err).
+			WithFix("check that this user may read them")
 	}
 	var files []string
 	for path := range in.Planned {
@@ -103,7 +104,8 @@ func (e ConfigError) Unwrap() error { return e.error }
 
 // BadConfig returns a ConfigError.
 func BadConfig(format string, args ...any) error {
-	return ConfigError{badinput.Errorf(format, args...).WithFix("write the config again, adding any identity and mirror flags")}
+	const fix = "write the config again, adding any identity and mirror flags"
+	return ConfigError{badinput.Errorf(format, args...).WithFix(fix)}
 }
 
 // InEntry blames err on one provider. Writing the config again cures only arclogin's entry, and only under that name.
@@ -146,13 +148,16 @@ func (in Installation) decode(file string) ([]Entry, error) {
 	}
 	switch {
 	case err != nil:
-		return nil, problemIn(file, "has a value of the wrong kind%s; a duration is written as 10m", document.MismatchedField(err))
+		return nil, problemIn(file, "has a value of the wrong kind%s; a duration is written as 10m",
+			document.MismatchedField(err))
 	case config.Kind != configKind:
 		return nil, problemIn(file, "is not a %s", configKind)
 	case !in.knows(configv1.GroupName, config.APIVersion):
-		return nil, problemIn(file, "has apiVersion %q, on which kubelet %s exits", safetext.Excerpt(config.APIVersion), in.Version)
+		return nil, problemIn(file, "has apiVersion %q, on which kubelet %s exits", safetext.Excerpt(config.APIVersion),
+			in.Version)
 	case len(strictErrors) > 0 && in.Version >= kubelet.StrictConfig:
-		return nil, problemIn(file, "has what kubelet %s exits on: %s", in.Version, safetext.Excerpt(strictErrors[0].Error()))
+		return nil, problemIn(file, "has what kubelet %s exits on: %s", in.Version,
+			safetext.Excerpt(strictErrors[0].Error()))
 	}
 	return config.Providers, nil
 }
@@ -162,15 +167,18 @@ func (in Installation) checkEntry(file string, entry Entry) error {
 	case strings.Trim(entry.Name, ".") == "" || strings.ContainsAny(entry.Name, `/\ `):
 		return problemIn(file, "has a provider whose name %q is not a file name", entry.Name)
 	case !in.knows(providerv1.GroupName, entry.APIVersion):
-		return problemIn(file, "gives %q the apiVersion %q, on which kubelet %s exits", entry.Name, entry.APIVersion, in.Version)
+		return problemIn(file, "gives %q the apiVersion %q, on which kubelet %s exits", entry.Name, entry.APIVersion,
+			in.Version)
 	case len(entry.MatchImages) == 0 || entry.DefaultCacheDuration == nil:
-		return problemIn(file, "lacks matchImages or defaultCacheDuration for %q, and kubelet requires both", entry.Name)
+		return problemIn(file, "lacks matchImages or defaultCacheDuration for %q, and kubelet requires both",
+			entry.Name)
 	case entry.DefaultCacheDuration.Duration < 0:
 		return problemIn(file, "gives %q a negative defaultCacheDuration", entry.Name)
 	}
 	for _, pattern := range entry.MatchImages {
 		if _, err := url.Parse("https://" + pattern); err != nil {
-			return problemIn(file, "has the pattern %q, which kubelet cannot parse: only the host's name takes a *", pattern)
+			return problemIn(file,
+				"has the pattern %q, which kubelet cannot parse: only the host's name takes a *", pattern)
 		}
 	}
 	return nil
@@ -183,10 +191,12 @@ func (in Installation) checkTokenAttributes(file string, entry Entry) error {
 	if a == nil {
 		return nil
 	}
+	keys := slices.Concat(a.RequiredServiceAccountAnnotationKeys, a.OptionalServiceAccountAnnotationKeys)
 	var problem string
 	switch {
 	case in.tokenGateIsOff():
-		return badinput.Errorf("%s has tokenAttributes, and kubelet's feature gate %s is off", safetext.Line(file), tokenGate).
+		return badinput.Errorf("%s has tokenAttributes, and kubelet's feature gate %s is off", safetext.Line(file),
+			tokenGate).
 			WithFix("turn it on, or leave out --per-pod")
 	case entry.APIVersion != providerv1.GroupName+"/v1":
 		problem = "need the provider's apiVersion to be v1"
@@ -194,10 +204,11 @@ func (in Installation) checkTokenAttributes(file string, entry Entry) error {
 		problem = "lack serviceAccountTokenAudience or requireServiceAccount"
 	case !*a.RequireServiceAccount && len(a.RequiredServiceAccountAnnotationKeys) > 0:
 		problem = "require annotations, but not a service account"
-	case !areAnnotationKeys(slices.Concat(a.RequiredServiceAccountAnnotationKeys, a.OptionalServiceAccountAnnotationKeys)):
+	case !areAnnotationKeys(keys):
 		problem = "have an annotation key that is repeated or not valid"
 	case !in.acceptsCacheType(a.CacheType):
-		problem = "are for another kubelet: a cacheType of Token or ServiceAccount is required from 1.34, and refused before"
+		problem = "are for another kubelet: a cacheType of Token or ServiceAccount is required from 1.34, " +
+			"and refused before"
 	default:
 		return nil
 	}
@@ -242,7 +253,8 @@ func (in Installation) CheckProgram(name string) error {
 		_, err = os.Stat(file)
 	}
 	if err != nil {
-		return badinput.Errorf("the provider %q has no program at %s, so kubelet would not start", name, safetext.Line(file)).
+		return badinput.Errorf("the provider %q has no program at %s, so kubelet would not start", name,
+			safetext.Line(file)).
 			WithFix("put the program, or a link to it, there: a provider's name is its file name")
 	}
 	return nil

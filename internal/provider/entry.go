@@ -127,7 +127,8 @@ func (c Config) Entry() (Entry, error) {
 		entry.Env = append(entry.Env, configv1.ExecEnvVar(variable))
 	}
 	if c.Pull.UsesIdentityBinding() && !c.PerPod {
-		return Entry{}, badinput.Errorf("an identity binding needs each pod's token, and the entry would have no tokenAttributes").
+		return Entry{}, badinput.Errorf("an identity binding needs each pod's token, " +
+			"and the entry would have no tokenAttributes").
 			WithFix("keep its tokenAttributes, or take the --ib-* flags out of its args")
 	}
 	if c.PerPod {

@@ -26,7 +26,8 @@ func Lock(ctx context.Context, dir string) (io.Closer, error) {
 		}
 		if !errors.Is(err, errLocked) {
 			return nil, badinput.Errorf("cannot lock %s: %w", safetext.Path(dir), withoutPath(err)).
-				WithFix("check that this user may read and write it, and that its file system has locks; nothing was written")
+				WithFix("check that this user may read and write it, and that its file system has locks; " +
+					"nothing was written")
 		}
 		select {
 		case <-time.After(10 * time.Millisecond):

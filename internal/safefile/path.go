@@ -8,7 +8,8 @@ import (
 // IsAbs reports whether path is absolute on Linux or on Windows.
 // A file for one is often written on the other, in an image build.
 func IsAbs(path string) bool {
-	return strings.HasPrefix(path, "/") || strings.HasPrefix(path, `\`) || len(path) > 2 && (path[1:3] == `:\` || path[1:3] == ":/")
+	hasDrive := len(path) > 2 && (path[1:3] == `:\` || path[1:3] == ":/")
+	return hasDrive || strings.HasPrefix(path, "/") || strings.HasPrefix(path, `\`)
 }
 
 // Exists reports whether path leads to anything.

@@ -33,7 +33,8 @@ func readAll(name string, r io.Reader, limit int) ([]byte, error) {
 		return nil, unreadable(name, err)
 	}
 	if len(data) > limit {
-		return nil, badinput.Errorf("%s is larger than %d MiB", safetext.Line(name), limit>>20).WithFix("check that it is the right input, or make it smaller")
+		return nil, badinput.Errorf("%s is larger than %d MiB", safetext.Line(name), limit>>20).
+			WithFix("check that it is the right input, or make it smaller")
 	}
 	return data, nil
 }
@@ -58,7 +59,8 @@ func Await[T any](ctx context.Context, name string, read func() (T, error)) (T, 
 	case err := <-done:
 		return value, err
 	case <-time.After(100 * time.Millisecond):
-		return none, badinput.Errorf("%s did not end before the deadline", safetext.Line(name)).WithFix("if it is a pipe, check that its writer writes and closes it; otherwise check its file system")
+		return none, badinput.Errorf("%s did not end before the deadline", safetext.Line(name)).
+			WithFix("if it is a pipe, check that its writer writes and closes it; otherwise check its file system")
 	}
 }
 
@@ -89,18 +91,21 @@ func ReadRegular(path string, limit int) ([]byte, error) {
 	if SameFile(path, os.DevNull) {
 		return nil, nil
 	}
-	return nil, badinput.Errorf("%s is not a regular file", safetext.Line(path)).WithFix("replace it with a file, or remove it")
+	return nil, badinput.Errorf("%s is not a regular file", safetext.Line(path)).
+		WithFix("replace it with a file, or remove it")
 }
 
 func unreadable(name string, err error) error {
-	return badinput.Errorf("cannot read %s: %w", safetext.Path(name), withoutPath(err)).WithFix("check the path, and that this user may read it")
+	return badinput.Errorf("cannot read %s: %w", safetext.Path(name), withoutPath(err)).
+		WithFix("check the path, and that this user may read it")
 }
 
 // Text decodes UTF-8, or UTF-16 with a byte-order mark, and ends every line with "\n".
 func Text(name string, data []byte) (string, error) {
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil || bytes.IndexByte(decoded, 0) >= 0 {
-		return "", badinput.Errorf("%s has NUL bytes, so it is not text", safetext.Line(name)).WithFix("save it as UTF-8; UTF-16 needs its byte-order mark")
+		return "", badinput.Errorf("%s has NUL bytes, so it is not text", safetext.Line(name)).
+			WithFix("save it as UTF-8; UTF-16 needs its byte-order mark")
 	}
 	text := string(decoded)
 	// "\r\r\n" is what a second conversion to Windows line ends leaves.

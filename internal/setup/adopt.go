@@ -3,7 +3,6 @@ package setup
 import (
 	"cmp"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -120,7 +119,7 @@ func (n node) adoptUnmarked(record *Record, file File, now state) error {
 	case roleProviderConfig:
 		file.Edited = provider.MentionsOthers(now.Content)
 	}
-	backups, err := n.disk.matching(filepath.Dir(file.Path), "^"+regexp.QuoteMeta(filepath.Base(file.Path))+`\.bak(\.\d+)?$`)
+	backups, err := n.disk.withSuffix(file.Path, `\.bak(\.\d+)?$`)
 	record.Backups = append(record.Backups, backups...)
 	record.Files = append(record.Files, file)
 	return err

@@ -94,3 +94,26 @@ func (r Runner) proxyToAzure(n node, q Request) func(string) string {
 	}
 	return r.Identity.Getenv
 }
+
+// aksSteps say what will stand in the node's way.
+func (r Runner) aksSteps(ctx context.Context, n node, d decision) []Step {
+	if d.described == nil {
+		return nil
+	}
+	version, err := n.machine.Version(ctx, n.base, "")
+	if err != nil && d.spec.Pulls != nil {
+		version = d.spec.Pulls.Version
+	}
+	obstacles := d.described.Obstacles(version)
+	// A joined node's server has been asked already.
+	if why := d.described.WhyUnreachable(); why != "" && !d.described.Stopped && d.membership.cause == nil {
+		if _, err := r.probe(ctx, n, d.spec.Join.Cluster, issued{}); err != nil {
+			obstacles = append(obstacles, err.Error()+". "+why)
+		}
+	}
+	var steps []Step
+	for _, obstacle := range obstacles {
+		steps = append(steps, Step{What: "Warning: " + strings.TrimSuffix(obstacle, ".")})
+	}
+	return steps
+}

@@ -121,7 +121,8 @@ func readJournal(d disk) (*transaction, error) {
 	}
 	var t transaction
 	if json.Unmarshal(file.Content, &t) != nil {
-		return nil, badinput.Errorf("an earlier run was cut short, and its journal %s is damaged", defaultPaths.journal).
+		return nil, badinput.Errorf("an earlier run was cut short, and its journal %s is damaged",
+			defaultPaths.journal).
 			WithFix("remove that file, and run the earlier command again")
 	}
 	return &t, nil

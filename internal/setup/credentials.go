@@ -5,11 +5,8 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
@@ -110,90 +107,6 @@ func (n node) inCertDir(namePattern string) ([]string, error) {
 
 func (n node) certDir() string {
 	return cmp.Or(n.namedPath("cert-dir"), n.base.CertDir())
-}
-
-func (d disk) matching(dir, namePattern string) ([]string, error) {
-	paths, err := d.list(dir)
-	pattern := regexp.MustCompile(namePattern)
-	return slices.DeleteFunc(paths, func(path string) bool { return !pattern.MatchString(filepath.Base(path)) }), err
-}
-
-// setAsidePattern matches what setAside puts after a name.
-const setAsidePattern = `\.old(\.\d+)?$`
-
-// setAside renames files to NAME.old, or to NAME.old.N with the first N that is free for them all.
-// kubelet loads no such file.
-func (c *changes) setAside(paths []string) error {
-	suffix := ".old"
-	isTaken := func(path string) bool { return c.disk.has(path + suffix) }
-	for number := 1; slices.ContainsFunc(paths, isTaken); number++ {
-		suffix = fmt.Sprint(".old.", number)
-	}
-	for _, path := range paths {
-		now, err := c.disk.readLink(path)
-		if err != nil {
-			return err
-		}
-		moved := now
-		// kubelet-client-current.pem is a link to one of the others.
-		if slices.Contains(paths, now.Link) || slices.Contains(paths, filepath.Join(filepath.Dir(path), now.Link)) {
-			moved.Link += suffix
-		}
-		c.addStep(path+suffix, state{}, moved)
-		c.addStep(path, now, state{})
-		c.report(path, Removed, path+suffix)
-		c.affectsKubelet = true
-	}
-	return nil
-}
-
-// updateIssued gives kubelet's own kubeconfig the server and the CA. It needs no backup, and one might hold a key.
-func (c *changes) updateIssued(own issued, named clientcmdv1.Cluster) error {
-	config, err := credential.ParseKubeconfig(own.path, own.file.Content, "")
-	if err != nil {
-		return err
-	}
-	config.Cluster.Server = named.Server
-	config.Cluster.TLSServerName = named.TLSServerName
-	config.Cluster.CertificateAuthority = ""
-	config.Cluster.CertificateAuthorityData = named.CertificateAuthorityData
-	config.Cluster.InsecureSkipTLSVerify = false
-	after := own.file
-	after.Content, err = config.Marshal()
-	if err != nil {
-		return err
-	}
-	c.addStep(own.path, own.file, after)
-	c.report(own.path, Changed, "")
-	c.affectsKubelet = true
-	return nil
-}
-
-// updateClientCA puts the cluster's CAs in the place of its old ones, in a client CA file that is the operator's
-// or kubeadm's. --undo leaves the result, without which kubectl logs would fail.
-func (c *changes) updateClientCA(path string, oldCA, newCA []string) error {
-	file, err := c.disk.read(path)
-	if err != nil {
-		return err
-	}
-	held := decodeBundle(file.Content)
-	theirs := without(held, oldCA)
-	updated := union(theirs, newCA)
-	if len(theirs) == len(held) || sameItems(held, updated) {
-		return nil // it is not a copy of the cluster's CA, or is a current one
-	}
-	if key := strings.TrimSuffix(path, filepath.Ext(path)) + ".key"; c.disk.has(key) {
-		c.note("kubelet's client CA "+path+" has its key beside it, as on a control-plane node, so it is left to you", "")
-		return nil
-	}
-	backup := c.backUp(path, file)
-	c.record.Backups = append(c.record.Backups, backup)
-	after := file
-	after.Content = encodeBundle(updated)
-	c.addStep(path, file, after)
-	c.report(path, Changed, backup)
-	c.affectsKubelet = true
-	return nil
 }
 
 // losesItsIssuer reports whether the CA that signed the certificate is in kubelet's bundle, and not in newCA.

@@ -66,10 +66,13 @@ func (n node) updateKubeletsOwnFiles(c *changes, d decision, out rendering) erro
 	hasMoved := join.Former == nil && m.verdict != rejected && m.verdict != unverified
 	if hasMoved && out.config != nil && out.config.ClientCAFile != defaultPaths.ca {
 		former := cmp.Or(d.earlier.Former, &Former{})
-		oldCA := decodeBundle(slices.Concat(former.CA, []byte("\n"), d.earlier.Cluster.CertificateAuthorityData,
-			[]byte("\n"), m.own.cluster.CertificateAuthorityData))
+		oldCA := slices.Concat(
+			decodeBundle(former.CA),
+			decodeBundle(d.earlier.Cluster.CertificateAuthorityData),
+			decodeBundle(m.own.cluster.CertificateAuthorityData),
+		)
 		newCA := decodeBundle(join.Cluster.CertificateAuthorityData)
-		if without(oldCA, newCA) != nil || without(newCA, oldCA) != nil {
+		if !sameItems(oldCA, newCA) {
 			if err := c.updateClientCA(out.config.ClientCAFile, oldCA, newCA); err != nil {
 				return err
 			}

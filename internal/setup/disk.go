@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -112,6 +113,11 @@ func (d disk) list(dir string) ([]string, error) {
 	return paths, nil
 }
 
+// withSuffix returns the paths that are path and then a match of a regular expression.
+func (d disk) withSuffix(path, suffixPattern string) ([]string, error) {
+	return d.matching(filepath.Dir(path), "^"+regexp.QuoteMeta(filepath.Base(path))+suffixPattern)
+}
+
 // missingParents returns the directories that must be made for path, parents first.
 func (d disk) missingParents(path string) []string {
 	var missing []string
@@ -163,4 +169,11 @@ func (d disk) mayHoldFile(path string) bool {
 		return errors.Is(err, fs.ErrPermission)
 	}
 	return info.Mode().IsRegular()
+}
+
+// matching returns the paths in dir whose names match a regular expression.
+func (d disk) matching(dir, namePattern string) ([]string, error) {
+	paths, err := d.list(dir)
+	pattern := regexp.MustCompile(namePattern)
+	return slices.DeleteFunc(paths, func(path string) bool { return !pattern.MatchString(filepath.Base(path)) }), err
 }

@@ -52,6 +52,8 @@ func (r *Record) Drift(ctx context.Context, m kubelet.Machine) ([]Difference, er
 	return n.differences(out)
 }
 
+const oldCommandLine = "gives kubelet a command line that its unit no longer has"
+
 func (n node) differences(out rendering) ([]Difference, error) {
 	var found []Difference
 	if n.disk.has(defaultPaths.journal) {
@@ -75,11 +77,12 @@ func (n node) differences(out rendering) ([]Difference, error) {
 		case want.role != roleDropIn:
 			found = append(found, Difference{Path: want.path, Why: "no longer fits this node"})
 		case !n.dropInStillFits(out.flags):
-			found = append(found, Difference{Path: want.path, Why: "gives kubelet a command line that its unit no longer has"})
+			found = append(found, Difference{Path: want.path, Why: oldCommandLine})
 		}
 	}
-	if !wantsDropIn && n.record.file(kubelet.DropInPath) != nil && n.disk.has(kubelet.DropInPath) && !n.dropInStillFits(nil) {
-		found = append(found, Difference{Path: kubelet.DropInPath, Why: "gives kubelet a command line that its unit no longer has"})
+	hasDropIn := n.record.file(kubelet.DropInPath) != nil && n.disk.has(kubelet.DropInPath)
+	if hasDropIn && !wantsDropIn && !n.dropInStillFits(nil) {
+		found = append(found, Difference{Path: kubelet.DropInPath, Why: oldCommandLine})
 	}
 	return found, nil
 }
@@ -87,5 +90,6 @@ func (n node) differences(out rendering) ([]Difference, error) {
 // dropInStillFits reports whether kubelet gets its unit's arguments and flags. One that has become
 // needless, as after kubeadm has written its config, does no harm.
 func (n node) dropInStillFits(flags []string) bool {
-	return n.base.Unknown == "" && slices.Equal(n.installed.Args, n.asSetUp().Args) && without(flags, n.record.Flags) == nil
+	followsUnit := n.base.Unknown == "" && slices.Equal(n.installed.Args, n.asSetUp().Args)
+	return followsUnit && without(flags, n.record.Flags) == nil
 }

@@ -108,7 +108,8 @@ func (im importer) withKubeletConfig(join Join) (Join, error) {
 }
 
 func (im importer) sayDamaged(path string, cause error) {
-	im.notify("warning: " + path + " cannot be used, and is written again from the record: " + safetext.Excerpt(cause.Error()))
+	im.notify("warning: " + path + " cannot be used, and is written again from the record: " +
+		safetext.Excerpt(cause.Error()))
 }
 
 // sayTaken names the settings that an edit has changed.

@@ -71,13 +71,6 @@ func (f *flagList) override(config kubelet.Config, isKnown bool, join *Join) (wa
 	return warnings
 }
 
-// taintID returns key:Effect. A node may have only one taint with each.
-func taintID(taint string) string {
-	keyAndValue, effect, _ := strings.Cut(taint, ":")
-	key, _, _ := strings.Cut(keyAndValue, "=")
-	return key + ":" + effect
-}
-
 // flagName returns the name in --NAME=VALUE, which is how setup spells every flag.
 func flagName(flag string) string {
 	name, _, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")

@@ -77,7 +77,12 @@ func (im importer) parseStanzaFile(path string, content []byte) (*stanzaFile, er
 		return nil, err
 	}
 	config.ResolvePaths(filepath.Dir(path))
-	file := &stanzaFile{path: path, cluster: *config.Cluster, stanza: config.User.Exec, impersonate: config.User.Impersonate}
+	file := &stanzaFile{
+		path:        path,
+		cluster:     *config.Cluster,
+		stanza:      config.User.Exec,
+		impersonate: config.User.Impersonate,
+	}
 	ca, err := im.disk.readCA(*config.Cluster)
 	if err != nil {
 		return nil, err
@@ -106,7 +111,8 @@ func (im importer) findJoin(asked cluster.Join) (*Join, error) {
 	}
 	if file == nil {
 		if im.record.Spec.JoinIsUnread {
-			return nil, lostIdentity(errors.New("setup's drop-in is there, but the kubeconfig that went with it is gone"))
+			return nil, lostIdentity(errors.New("setup's drop-in is there, " +
+				"but the kubeconfig that went with it is gone"))
 		}
 		return nil, nil
 	}
@@ -116,8 +122,10 @@ func (im importer) findJoin(asked cluster.Join) (*Join, error) {
 		return nil, err
 	}
 	if mode == "" && asked == "" {
-		return nil, unknownJoinError{badinput.Errorf("%s may be for --join kubeadm or for --join direct, and kubelet's flags "+
-			"do not say which", file.path).WithFix("give --join")}
+		return nil, unknownJoinError{
+			badinput.Errorf("kubelet's flags do not say whether %s is for kubeadm or for a direct join", file.path).
+				WithFix("give --join"),
+		}
 	}
 	join := im.withFlags(Join{Mode: cmp.Or(mode, asked), Cluster: file.cluster, Stanza: file.stanza}, im.record.Flags)
 
@@ -128,7 +136,8 @@ func (im importer) findJoin(asked cluster.Join) (*Join, error) {
 	case isNode && !nameWasTheHosts && name != im.base.NodeName():
 		join.NodeName = cmp.Or(join.NodeName, name)
 	case !isNode && file.impersonate != "":
-		im.notify("warning: kubelet will no longer act as " + safetext.Excerpt(file.impersonate) + ", which is not a node")
+		im.notify("warning: kubelet will no longer act as " + safetext.Excerpt(file.impersonate) +
+			", which is not a node")
 	}
 	return &join, nil
 }

@@ -64,8 +64,7 @@ func (r Runner) earlierJoin(n node, q Request) (Join, error) {
 // resolveJoin returns join with the flags of q applied.
 func (r Runner) resolveJoin(ctx context.Context, n node, join Join, q Request) (Join, error) {
 	if n.base.Embedded {
-		return Join{}, badinput.Errorf("%s joins with a token of its own", filepath.Base(cmp.Or(n.base.Program, n.base.Unit))).
-			WithFix("leave out the cluster's flags, to set up image pulls only")
+		return Join{}, n.joinsByItself("leave out the cluster's flags, to set up image pulls only")
 	}
 	if join.Stanza == nil && !q.namesWholeCluster() {
 		if q.Server+q.CAFile != "" {
@@ -107,11 +106,18 @@ func (r Runner) resolveJoin(ctx context.Context, n node, join Join, q Request) (
 		return Join{}, err
 	}
 	if join.AKS != nil && q.Server+q.CAFile+q.From != "" {
-		r.Log.Notify("the cluster is now named by hand, so " + join.AKS.ID + " is no longer asked; --cluster brings it back")
+		r.Log.Notify("the cluster is now named by hand, so " + join.AKS.ID +
+			" is no longer asked; --cluster brings it back")
 		join.AKS = nil
 	}
 	join.Stanza, err = r.resolveStanza(ctx, n, join.Stanza, q)
 	return join, err
+}
+
+// joinsByItself is the error for k3s and RKE2.
+func (n node) joinsByItself(fix string) error {
+	name := filepath.Base(cmp.Or(n.base.Program, n.base.Unit))
+	return badinput.Errorf("%s joins with a token of its own", name).WithFix(fix)
 }
 
 // nodeName returns the name that kubelet will register.
@@ -146,12 +152,15 @@ func (r Runner) namedCluster(ctx context.Context, old clientcmdv1.Cluster, q Req
 }
 
 // resolveStanza returns the stanza that the flags ask for. What they leave open, old decides.
-func (r Runner) resolveStanza(ctx context.Context, n node, old *clientcmdv1.ExecConfig, q Request) (*clientcmdv1.ExecConfig, error) {
+func (r Runner) resolveStanza(
+	ctx context.Context, n node, old *clientcmdv1.ExecConfig, q Request,
+) (*clientcmdv1.ExecConfig, error) {
 	token := invocation.NewToken()
 	if q.identityIsForJoin() {
 		*token = *q.Token
 	} else if q.namesIdentity() {
-		r.Log.Notify("with no cluster, that identity is for image pulls only; for kubelet's own, run it again with --no-acr")
+		r.Log.Notify("with no cluster, that identity is for image pulls only; for kubelet's own, " +
+			"run it again with --no-acr")
 	}
 	if !kubeconfig.RunsArclogin(old) {
 		if err := r.applyVariables(token.Options()); err != nil {

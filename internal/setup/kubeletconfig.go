@@ -20,7 +20,8 @@ const defaultClusterDomain = "cluster.local"
 func newKubeletConfig(base kubelet.Kubelet) string {
 	text := "apiVersion: kubelet.config.k8s.io/v1beta1\n" +
 		"kind: KubeletConfiguration\n" +
-		"authentication: {anonymous: {enabled: false}, webhook: {enabled: true}, x509: {clientCAFile: " + defaultPaths.ca + "}}\n" +
+		"authentication: {anonymous: {enabled: false}, webhook: {enabled: true}, " +
+		"x509: {clientCAFile: " + defaultPaths.ca + "}}\n" +
 		"authorization: {mode: Webhook}\n" +
 		"readOnlyPort: 0\n" +
 		"rotateCertificates: true\n"
@@ -47,7 +48,8 @@ func parseKubeletConfig(path string, content []byte) (text string, addresses []s
 	}
 	// A file that is cut short has lost these, or the last of them.
 	fields := root.Content[0]
-	if kind := lookUp(fields, "kind"); kind == nil || kind.Value != "KubeletConfiguration" || lookUp(fields, "apiVersion") == nil {
+	kind := lookUp(fields, "kind")
+	if kind == nil || kind.Value != "KubeletConfiguration" || lookUp(fields, "apiVersion") == nil {
 		return "", nil, errors.New("it is not a KubeletConfiguration")
 	}
 	return string(withoutSignature([]byte(text))), config.ClusterDNS, nil
@@ -88,7 +90,8 @@ func updateKubeletConfig(text string, join *Join, resolvConf string) (string, er
 		setIfEmpty(fields, "clusterDomain", defaultClusterDomain)
 		list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
 		for _, address := range addresses {
-			list.Content = append(list.Content, &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: address})
+			item := &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: address}
+			list.Content = append(list.Content, item)
 		}
 		set(fields, "clusterDNS", list)
 	} else {

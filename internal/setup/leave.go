@@ -1,10 +1,7 @@
 package setup
 
 import (
-	"cmp"
 	"context"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -43,8 +40,8 @@ func (r Runner) Leave(ctx context.Context) (*Plan, error) {
 
 		switch {
 		case wasRunning && !canStop:
-			plan.Next = append([]Step{{What: "Stop kubelet, which has no systemd unit here, and still has its certificate in memory"}},
-				plan.Next...)
+			stop := Step{What: "Stop kubelet, which has no systemd unit here, and still has its certificate in memory"}
+			plan.Next = slices.Insert(plan.Next, 0, stop)
 		case wasRunning && r.DryRun:
 			plan.Changed = true
 			plan.service = "Would stop kubelet"
@@ -58,8 +55,7 @@ func (r Runner) Leave(ctx context.Context) (*Plan, error) {
 
 func (n node) planLeave() (*changes, error) {
 	if n.base.Embedded {
-		return nil, badinput.Errorf("%s joins with a token of its own", filepath.Base(cmp.Or(n.base.Program, n.base.Unit))).
-			WithFix("use its own uninstall script, after 'arclogin setup --undo'")
+		return nil, n.joinsByItself("use its own uninstall script, after 'arclogin setup --undo'")
 	}
 	if n.base.Unknown != "" && n.running.PID == 0 && n.namedPath(kubelet.KubeconfigFlag) == "" {
 		return nil, badinput.Errorf("kubelet's credentials cannot be found: %s", safetext.Line(n.base.Unknown)).
@@ -97,7 +93,8 @@ func (n node) planLeave() (*changes, error) {
 		file := n.record.file(path)
 		isNotSetups := file == nil || file.Found || file.Original != nil
 		if isNotSetups && n.disk.has(path) && !slices.Contains(files, path) {
-			c.note(path+" is left alone: it is not setup's. If it has a credential, kubelet joins again when it starts", "")
+			c.note(path+
+				" is left alone: it is not setup's. If it has a credential, kubelet joins again when it starts", "")
 		}
 	}
 	if n.base.Unit != "" && n.machine.IsEnabled(n.base.Unit) {
@@ -119,7 +116,7 @@ func (n node) credentialFiles(own issued) ([]string, error) {
 	}
 	files = union(files, more)
 
-	oldKubeconfigs, err := n.disk.matching(filepath.Dir(own.path), "^"+regexp.QuoteMeta(filepath.Base(own.path))+setAsidePattern)
+	oldKubeconfigs, err := n.disk.withSuffix(own.path, setAsidePattern)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +128,8 @@ func (n node) credentialFiles(own issued) ([]string, error) {
 		// Its certificate was set aside with it, wherever that is.
 		suffix := strings.TrimPrefix(path, own.path)
 		if old.config != nil && old.config.User.ClientCertificate != "" && old.config.User.ClientKey != "" {
-			files = union(files, []string{old.config.User.ClientCertificate + suffix, old.config.User.ClientKey + suffix})
+			files = union(files,
+				[]string{old.config.User.ClientCertificate + suffix, old.config.User.ClientKey + suffix})
 		}
 	}
 	files = union(files, oldKubeconfigs)

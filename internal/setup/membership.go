@@ -1,32 +1,17 @@
 package setup
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"path/filepath"
-	"strings"
-	"time"
 
-	"k8s.io/client-go/rest"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
-	"github.com/arclogin/arclogin/internal/apiserver"
 	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/cluster"
-	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
-
-// ErrNoRole is in the error of a --rejoin to a cluster that would not let the machine in.
-var ErrNoRole = errors.New("may not join")
-
-// probeTimeout limits each request to an API server.
-const probeTimeout = 15 * time.Second
 
 // verdict is how the cluster that is named relates to the one that the node is in.
 type verdict int
@@ -71,7 +56,11 @@ func (r Runner) look(ctx context.Context, n node, site joinSite, earlier, join J
 		return m, nil
 	}
 
-	accepted, err := r.probe(ctx, n, join.Cluster, own, usesOwn)
+	var offered issued
+	if usesOwn {
+		offered = own
+	}
+	accepted, err := r.probe(ctx, n, join.Cluster, offered)
 	switch {
 	case err != nil && rejoin:
 		return m, fmt.Errorf("--rejoin has changed nothing: %w", err)
@@ -82,7 +71,7 @@ func (r Runner) look(ctx context.Context, n node, site joinSite, earlier, join J
 	isGood := accepted && own.certificate.Subject.CommonName == cluster.NodePrefix+n.nodeName(join)
 	if rejoin && !isGood {
 		if err := r.checkMayJoin(ctx, n, join); err != nil {
-			return m, err
+			return m, fmt.Errorf("--rejoin has changed nothing: %w", err)
 		}
 		// kubelet writes its kubeconfig before it has the certificate.
 		isBootstrapping := own.config != nil && own.certPEM == nil && isSameConnection(own.cluster, join.Cluster)
@@ -127,53 +116,16 @@ func isSameConnection(a, b clientcmdv1.Cluster) bool {
 		sameItems(decodeBundle(a.CertificateAuthorityData), decodeBundle(b.CertificateAuthorityData))
 }
 
-// probe returns an error unless the server verifies, and with useCertificate whether it accepts kubelet's.
-func (r Runner) probe(ctx context.Context, n node, c clientcmdv1.Cluster, own issued, useCertificate bool) (accepted bool, err error) {
-	if !useCertificate {
-		own = issued{}
-	}
-	client, err := r.apiServer(n, c, own)
-	if err != nil {
-		return false, err
-	}
-	info, err := client.Reach(ctx)
-	if err := cmp.Or(err, info.Unavailable); err != nil || !useCertificate {
-		return false, err
-	}
-	return client.AcceptsCertificate(ctx)
-}
-
-// apiServer connects as kubelet would, through its proxy if its environment is known.
-func (r Runner) apiServer(n node, c clientcmdv1.Cluster, own issued) (*apiserver.Client, error) {
-	config := &rest.Config{Host: c.Server, TLSClientConfig: rest.TLSClientConfig{
-		ServerName: c.TLSServerName,
-		CAData:     c.CertificateAuthorityData,
-		Insecure:   c.InsecureSkipTLSVerify,
-		CertData:   own.certPEM,
-		KeyData:    own.keyPEM,
-	}}
-	if c.ProxyURL != "" {
-		proxy, err := url.Parse(c.ProxyURL)
-		if err != nil {
-			return nil, badinput.Errorf("the kubeconfig's proxy-url is not a URL").WithFix("correct it")
-		}
-		config.Proxy = http.ProxyURL(proxy)
-	}
-	getenv := n.base.Env.Get
-	if n.base.Unknown != "" && n.running.PID == 0 {
-		getenv = r.Identity.Getenv
-	}
-	return apiserver.New(config, apiserver.Options{Dial: r.Identity.Dial, Getenv: getenv, Log: r.Log, Timeout: probeTimeout})
-}
-
 // judgeUnverified decides what to do about a named server that failed with cause.
-func (r Runner) judgeUnverified(ctx context.Context, n node, m membership, earlier, join Join, cause error) (membership, error) {
+func (r Runner) judgeUnverified(
+	ctx context.Context, n node, m membership, earlier, join Join, cause error,
+) (membership, error) {
 	m.verdict = unverified
 	m.cause = cause
 	if m.present == nil {
 		return m, nil
 	}
-	_, errPresent := r.probe(ctx, n, *m.present, issued{}, false)
+	_, errPresent := r.probe(ctx, n, *m.present, issued{})
 	presentAnswers := errPresent == nil
 	namedByThisRun := !isSameConnection(earlier.Cluster, join.Cluster)
 	// With a certificate, kubelet stays where it is whatever the bootstrap kubeconfig says.
@@ -190,56 +142,4 @@ func (r Runner) judgeUnverified(ctx context.Context, n node, m membership, earli
 		m.verdict = rejected
 	}
 	return m, nil
-}
-
-// checkMayJoin asks the cluster, with the machine's token, for the roles that kubelet will need.
-func (r Runner) checkMayJoin(ctx context.Context, n node, join Join) error {
-	run, err := tokenOf(join.Stanza)
-	if err != nil {
-		return err
-	}
-	token, err := r.getToken(ctx, join, run)
-	if err != nil {
-		return fmt.Errorf("--rejoin has changed nothing: %w", err)
-	}
-	client, err := r.apiServer(n, join.Cluster, issued{})
-	if err != nil {
-		return err
-	}
-	name, err := client.WhoIs(ctx, token)
-	if err != nil {
-		return fmt.Errorf("--rejoin has changed nothing: %w", err)
-	}
-
-	// kubeadm has read all that it needs, and kubelet bootstraps by itself.
-	access := cluster.Access{Join: join.Mode, NodeName: n.nodeName(join)}
-	if join.Mode == cluster.Kubeadm {
-		access.Join = cluster.Bootstrap
-	}
-	missing, err := client.MissingGrants(ctx, apiserver.Caller{Name: name, Token: token}, access, false)
-	if err != nil {
-		return fmt.Errorf("--rejoin has changed nothing: %w", err)
-	}
-	if len(missing) == 0 {
-		return nil
-	}
-	var purposes []string
-	for _, grant := range missing {
-		purposes = append(purposes, grant.Purpose)
-	}
-	return badinput.Errorf("--rejoin has changed nothing: %s %w %s, because it lacks the right to %s",
-		name, ErrNoRole, safetext.Excerpt(join.Cluster.Server), strings.Join(purposes, ", and to ")).
-		WithFix("as an admin of that cluster, run this, and then try again; a new grant can take minutes to work:\n  " +
-			rbacCommand(join, false, "--user", name))
-}
-
-// getToken runs the stanza's login in this process, with the stanza's variables.
-func (r Runner) getToken(ctx context.Context, join Join, run *invocation.Token) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, run.Timeout.Value)
-	defer cancel()
-	client := r.Identity
-	pinned := invocation.Env(join.Stanza.Env)
-	client.Getenv = func(name string) string { return cmp.Or(pinned.Get(name), r.Identity.Getenv(name)) }
-	token, err := run.Get(ctx, client)
-	return token.Value, err
 }

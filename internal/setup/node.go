@@ -109,7 +109,8 @@ func (n node) issuedPath() (string, error) {
 	return n.unusedPath(defaultPaths.issued, defaultPaths.otherIssued), nil
 }
 
-// configPath returns the config that kubelet has, or else where setup would write one. That is "" for an unknown kubelet.
+// configPath returns the config that kubelet has, or else where setup would write one.
+// That is "" for an unknown kubelet.
 func (n node) configPath() string {
 	if path := cmp.Or(n.base.File(kubelet.ConfigFlag), n.record.pathOf(roleKubeletConfig)); path != "" {
 		return path

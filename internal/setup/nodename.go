@@ -16,7 +16,8 @@ func checkNodeName(name string) error {
 		return nil
 	}
 	return badinput.Errorf("%q is not a node name", safetext.Excerpt(name)).
-		WithFix("give one of lower-case letters, digits, hyphens and dots, such as --node-name " + similarNodeName(name))
+		WithFix("give one of lower-case letters, digits, hyphens and dots, such as --node-name " +
+			similarNodeName(name))
 }
 
 func similarNodeName(name string) string {

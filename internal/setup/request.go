@@ -86,7 +86,8 @@ func (q Request) check() error {
 func checkKubeletSettings(addresses, labels, taints []string) error {
 	for _, address := range addresses {
 		if net.ParseIP(address) == nil {
-			return badinput.Errorf("--cluster-dns is not an IP address").WithFix("give that of the service kube-dns, such as 10.0.0.10")
+			return badinput.Errorf("--cluster-dns is not an IP address").
+				WithFix("give that of the service kube-dns, such as 10.0.0.10")
 		}
 	}
 	for _, label := range labels {

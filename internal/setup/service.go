@@ -37,7 +37,8 @@ func (r Runner) restart(ctx context.Context, plan *Plan, next kubelet.Kubelet, r
 	case reason == "":
 		return nil
 	case next.Unit == "" && next.Embedded:
-		plan.Next = append(plan.Next, Step{What: "Restart " + filepath.Base(next.Program) + ", which has no systemd unit here"})
+		plan.Next = append(plan.Next,
+			Step{What: "Restart " + filepath.Base(next.Program) + ", which has no systemd unit here"})
 		return nil
 	case next.Unit == "" && next.PID != 0:
 		plan.Next = append(plan.Next, Step{What: "Restart kubelet, which has no systemd unit here: " + reason})

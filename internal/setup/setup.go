@@ -29,7 +29,8 @@ func (r Runner) Setup(ctx context.Context, q Request) (*Plan, error) {
 	}
 	return r.locked(ctx, func(n node) (*Plan, error) {
 		if n.recordIsLost {
-			r.Log.Notify("warning: setup's record " + RecordPath + " is missing, so the settings are read from the files; " +
+			r.Log.Notify("warning: setup's record " + RecordPath +
+				" is missing, so the settings are read from the files; " +
 				"--undo will not restore a file that the first run replaced")
 		}
 		d, err := r.decide(ctx, n, q)
@@ -134,7 +135,8 @@ func formerCluster(m membership, earlier Join) *Former {
 	if earlier.Former != nil {
 		return earlier.Former
 	}
-	return &Former{CA: encodeBundle(decodeBundle(m.own.cluster.CertificateAuthorityData)), ClusterDNS: earlier.ClusterDNS}
+	ca := encodeBundle(decodeBundle(m.own.cluster.CertificateAuthorityData))
+	return &Former{CA: ca, ClusterDNS: earlier.ClusterDNS}
 }
 
 // carryOut renders d, applies what differs from the disk, and sees to kubelet's restart.

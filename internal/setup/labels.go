@@ -1,0 +1,43 @@
+package setup
+
+import (
+	"slices"
+	"strings"
+)
+
+// registrationCommands give a Node that exists the labels and taints that have changed.
+func registrationCommands(name string, before, after Join) [][]string {
+	var commands [][]string
+	for _, kind := range []struct {
+		verb          string
+		before, after []string
+		id            func(string) string
+	}{
+		{verb: "label", before: before.Labels, after: after.Labels, id: labelKey},
+		{verb: "taint", before: before.Taints, after: after.Taints, id: taintID},
+	} {
+		items := without(kind.after, kind.before)
+		for _, old := range kind.before {
+			if !slices.ContainsFunc(kind.after, func(item string) bool { return kind.id(item) == kind.id(old) }) {
+				items = append(items, kind.id(old)+"-")
+			}
+		}
+		if items != nil {
+			commands = append(commands,
+				slices.Concat([]string{"kubectl", kind.verb, "--overwrite", "node", name}, items))
+		}
+	}
+	return commands
+}
+
+func labelKey(label string) string {
+	key, _, _ := strings.Cut(label, "=")
+	return key
+}
+
+// taintID returns key:Effect. A node may have only one taint with each.
+func taintID(taint string) string {
+	keyAndValue, effect, _ := strings.Cut(taint, ":")
+	key, _, _ := strings.Cut(keyAndValue, "=")
+	return key + ":" + effect
+}
