@@ -13,7 +13,7 @@ func registrationCommands(name string, before, after Join) [][]string {
 		before, after []string
 		id            func(string) string
 	}{
-		{verb: "label", before: before.Labels, after: after.Labels, id: labelKey},
+		{verb: "label", before: withValues(before.Labels), after: withValues(after.Labels), id: labelKey},
 		{verb: "taint", before: before.Taints, after: after.Taints, id: taintID},
 	} {
 		items := without(kind.after, kind.before)
@@ -28,6 +28,16 @@ func registrationCommands(name string, before, after Join) [][]string {
 		}
 	}
 	return commands
+}
+
+// withValues gives a key that stands alone the empty value: kubelet takes it so, and kubectl does not.
+func withValues(labels []string) []string {
+	var pairs []string
+	for _, label := range labels {
+		key, value, _ := strings.Cut(label, "=")
+		pairs = append(pairs, key+"="+value)
+	}
+	return pairs
 }
 
 func labelKey(label string) string {
