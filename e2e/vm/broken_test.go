@@ -46,7 +46,8 @@ func crashed(text string) func(*node) {
 
 // firstDropIn is the provider drop-in of the first release, which the deb's environment file beats.
 const firstDropIn = `[Service]
-Environment="KUBELET_EXTRA_ARGS=--image-credential-provider-config=/etc/kubernetes/credential-providers.yaml --image-credential-provider-bin-dir=/usr/lib/arclogin/providers"
+Environment="KUBELET_EXTRA_ARGS=--image-credential-provider-config=/etc/kubernetes/credential-providers.yaml` +
+	` --image-credential-provider-bin-dir=/usr/lib/arclogin/providers"
 `
 
 // breakages keep kubelet from running, from pulling or from staying in the cluster.
@@ -86,8 +87,14 @@ var breakages = []breakage{
 		},
 		verdict: "fail image-config", cause: "flags never reach kubelet",
 	},
-	{name: "provider-config-gone", harm: crashed("rm " + providerFile), verdict: "fail image-config", cause: providerFile},
-	{name: "provider-config-junk", harm: script("echo junk >" + providerFile), verdict: "fail image-config", cause: providerFile},
+	{
+		name: "provider-config-gone", harm: crashed("rm " + providerFile),
+		verdict: "fail image-config", cause: providerFile,
+	},
+	{
+		name: "provider-config-junk", harm: script("echo junk >" + providerFile),
+		verdict: "fail image-config", cause: providerFile,
+	},
 
 	{
 		name: "certificate-expired",
@@ -98,7 +105,8 @@ var breakages = []breakage{
 		verdict: "fail certificate", cause: "expired 3 days ago",
 	},
 	{
-		name: "certificate-near-its-end", harm: func(n *node) { n.plantCertificate(n.CA, nodeUser, time.Now().Add(-47*time.Hour)) },
+		name:    "certificate-near-its-end",
+		harm:    func(n *node) { n.plantCertificate(n.CA, nodeUser, time.Now().Add(-47*time.Hour)) },
 		verdict: "warn certificate", cause: "overdue for renewal", mend: byHand("systemctl restart kubelet"),
 	},
 	{
@@ -108,21 +116,34 @@ var breakages = []breakage{
 		verdict: "fail certificate", cause: "from another CA",
 	},
 	{
-		name: "certificate-of-another-node", harm: func(n *node) { n.plantCertificate(n.CA, "system:node:edge-02", time.Now().Add(-time.Hour)) },
+		name:    "certificate-of-another-node",
+		harm:    func(n *node) { n.plantCertificate(n.CA, "system:node:edge-02", time.Now().Add(-time.Hour)) },
 		verdict: "fail certificate", cause: "is for system:node:edge-02",
 	},
-	{name: "certificate-empty", harm: crashed("true >" + certificateFile), verdict: "fail kubeconfig", cause: "is empty"},
+	{
+		name: "certificate-empty", harm: crashed("true >" + certificateFile),
+		verdict: "fail kubeconfig", cause: "is empty",
+	},
 	{
 		name: "rotation-off", harm: restarted("sed -i /rotateCertificates/d " + configFile),
 		verdict: "warn renewal", cause: "rotateCertificates is off",
 	},
-	{name: "no-right-to-renew", harm: asAdmin("delete", "clusterrolebinding", "arclogin-renew"), verdict: "warn renewal", cause: "no right to renew"},
-	{name: "no-bootstrap-file", harm: script("rm " + bootstrapFile), verdict: "warn bootstrap", cause: "no bootstrap kubeconfig"},
+	{
+		name: "no-right-to-renew", harm: asAdmin("delete", "clusterrolebinding", "arclogin-renew"),
+		verdict: "warn renewal", cause: "no right to renew",
+	},
+	{
+		name: "no-bootstrap-file", harm: script("rm " + bootstrapFile),
+		verdict: "warn bootstrap", cause: "no bootstrap kubeconfig",
+	},
 	{
 		name: "no-right-to-bootstrap", harm: asAdmin("delete", "clusterrolebinding", "arclogin-bootstrap-"+objectID),
 		verdict: "warn authorization", cause: "could not replace an expired certificate",
 	},
-	{name: "no-label", harm: asAdmin("label", "node", nodeName, "kubernetes.azure.com/managed-"), verdict: "warn node", cause: "AKS deletes"},
+	{
+		name: "no-label", harm: asAdmin("label", "node", nodeName, "kubernetes.azure.com/managed-"),
+		verdict: "warn node", cause: "AKS deletes",
+	},
 }
 
 const setupWithDNS = setupCommand + " --cluster-dns " + clusterDNS

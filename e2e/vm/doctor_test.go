@@ -42,7 +42,8 @@ func (n *node) diagnose(verdict, cause string) (commands string) {
 	if len(complaints) != 1 || (code == 0) != strings.HasPrefix(verdict, "warn") {
 		n.Fatalf("want only %q; got exit code %d and:\n%s", verdict, code, report)
 	}
-	if flat := strings.Join(strings.Fields(complaints[0]), " "); !strings.HasPrefix(flat, verdict+" ") || !strings.Contains(flat, cause) {
+	flat := strings.Join(strings.Fields(complaints[0]), " ")
+	if !strings.HasPrefix(flat, verdict+" ") || !strings.Contains(flat, cause) {
 		n.Fatalf("want %q and %q; got:\n%s", verdict, cause, report)
 	}
 	n.Log("\n" + complaints[0])

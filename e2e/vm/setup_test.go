@@ -104,7 +104,8 @@ func (n *node) joinWithToken() {
 	}
 	user := fmt.Sprintf("{token: %s}", strings.TrimSpace(n.kubectl("create", "token", "joiner")))
 	n.write(bootstrapFile, strings.NewReplacer(harness.APIServer, server, "ca.crt", "/root/ca.crt").Replace(harness.KubeconfigWith(user)))
-	n.write(configFile, "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ncgroupDriver: systemd\nrotateCertificates: true\n")
+	n.write(configFile, "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ncgroupDriver: systemd\nrotateCertificates: true\n"+
+		"authentication: {x509: {clientCAFile: /root/ca.crt}}\n")
 	n.sh("systemctl start kubelet")
 	n.awaitReady()
 }

@@ -128,7 +128,7 @@ func Life(token identity.Token, now time.Time) (life time.Duration, clockWarning
 	clock := now.UTC().Format(time.RFC3339)
 	if life <= 0 {
 		ago := safetext.Span(-life)
-		return life, fmt.Sprintf("this machine's clock (%s) seems to be ahead: by it, a fresh token expired %s ago", clock, ago)
+		return life, "this machine's clock (" + clock + ") seems to be ahead: by it, a fresh token expired " + ago + " ago"
 	}
 	if token.Lifetime > 0 && life > token.Lifetime+ClockTolerance {
 		behind := safetext.Span((life - token.Lifetime).Round(time.Minute))

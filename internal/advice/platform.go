@@ -17,7 +17,8 @@ type platform struct {
 func platformOf(goos string) platform {
 	if goos == "windows" {
 		return platform{
-			startAgent:   "start the himds service: 'Start-Service himds'; a pod must be a HostProcess container to reach it",
+			startAgent: "start the himds service: 'Start-Service himds'; " +
+				"a pod must be a HostProcess container to reach it",
 			restartAgent: "'Restart-Service himds'",
 			agentLog:     `%ProgramData%\AzureConnectedMachineAgent\Log\himds.log`,
 			readKeys:     "run elevated, or add this account to the local group 'Hybrid agent extension applications'",
@@ -92,7 +93,8 @@ func (p platform) adaptedTo(c container) platform {
 	hasOnlyTheKeys := !c.hasAgent && strings.Contains(c.mountInfo, " "+keyDir+" ")
 	if hasOnlyTheKeys || c.isNspawn {
 		p.startAgent = "a container reaches the agent only on the host's network " +
-			"(nspawn: VirtualEthernet=no; a pod: hostNetwork: true); if it is on it, run 'systemctl start himdsd' on the host"
+			"(nspawn: VirtualEthernet=no; a pod: hostNetwork: true); " +
+			"if it is on it, run 'systemctl start himdsd' on the host"
 	}
 	return p
 }

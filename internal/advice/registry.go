@@ -33,7 +33,8 @@ func forRegistry(failure *acr.Error) (Code, string) {
 		return TokenRefused, "that may be the site's own proxy or firewall, which must allow " + failure.LoginServer +
 			"; if they do, check the registry's firewall with 'az acr network-rule list'" + proxy
 	case acr.OtherTenant:
-		return TokenRefused, "the registry seems to be in another tenant, where a managed identity cannot be given a role: " +
+		return TokenRefused, "the registry seems to be in another tenant, " +
+			"where a managed identity cannot be given a role: " +
 			"use a registry in the identity's tenant, or pull per pod as an application of the registry's"
 	case acr.NoRole:
 		return TokenRefused, "the identity probably lacks the role " + acr.PullRole + ", or '" + acr.ABACPullRole +

@@ -26,12 +26,13 @@ func checkDNS(ctx context.Context, n *node, asKubelet session) Check {
 		"set clusterDNS: ["+want+"] and clusterDomain in kubelet's config", "--cluster-dns="+want)
 	switch {
 	case len(n.config.ClusterDNS) == 0:
-		return warned("pods have no cluster DNS: kubelet has no clusterDNS, and the Service "+service+" is at "+want, useService)
+		return warned("pods have no cluster DNS: kubelet names no server, and the Service "+service+" is at "+want,
+			useService)
 	case slices.ContainsFunc(given, netip.Addr.IsLinkLocalUnicast):
 		return skipped("pods use a node-local cache at " + givenText + ", which is not checked")
 	case len(given) == 0 || !slices.Contains(addresses, given[0]): // a resolver believes the first that answers
 		if hasOwnDNSFlag(ctx, n) {
-			useService = fix("change kubelet's --cluster-dns to " + want + " in its unit or environment file, and restart it")
+			useService = fix("change kubelet's --cluster-dns to " + want + " where it is given, and restart it")
 		}
 		return warned("pods ask "+givenText+" for DNS, but the Service "+service+" is at "+want, useService)
 	case n.config.ClusterDomain == "":
@@ -64,7 +65,8 @@ func findDNSService(ctx context.Context, s session) (string, []netip.Addr, error
 		if err != nil {
 			return "", nil, err
 		}
-		if addresses := parseAddresses(append([]string{service.Spec.ClusterIP}, service.Spec.ClusterIPs...)); addresses != nil {
+		addresses := parseAddresses(append([]string{service.Spec.ClusterIP}, service.Spec.ClusterIPs...))
+		if len(addresses) > 0 {
 			return name, addresses, nil
 		}
 	}

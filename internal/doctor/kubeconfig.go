@@ -117,7 +117,8 @@ func openKubeconfig(root, path string, env invocation.Env, options apiserver.Opt
 		if err != nil {
 			k.hasBadCertificate = true
 			where := safetext.Line(cmp.Or(config.User.ClientCertificate, path))
-			return rejected(misconfigured("the certificate in "+where+" cannot be used: "+err.Error(), fix(askNodeForRemedy)))
+			return rejected(misconfigured("the certificate in "+where+" cannot be used: "+err.Error(),
+				fix(askNodeForRemedy)))
 		}
 		k.certificate = pair.Leaf
 	}

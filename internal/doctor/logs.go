@@ -17,18 +17,18 @@ import (
 
 // These checks are about kubelet's own port, which the API server calls for kubectl logs and exec.
 
-// checkPort warns if kubelet asks no one who they are.
+// checkPort warns if kubelet allows anonymous requests and authorizes them all.
 func checkPort(n *node) Check {
 	switch {
 	case n.errConfig != nil:
 		return skipped("needs kubelet's config")
 	case n.config.OpenToAnyone():
-		return warned(
-			fmt.Sprintf("kubelet's port %d is open to anyone: whoever reaches it can run commands in every pod", n.config.Port),
+		const problem = "kubelet's port %d is open to anyone: whoever reaches it can run commands in every pod"
+		return warned(fmt.Sprintf(problem, n.config.Port),
 			fix("give kubelet --anonymous-auth=false --authorization-mode=Webhook and a client CA, "+
 				"or set those in its config, and restart it"))
 	}
-	return passed(fmt.Sprintf("kubelet's port %d is not open to anyone", n.config.Port))
+	return passed(fmt.Sprintf("kubelet's port %d is closed to strangers", n.config.Port))
 }
 
 // checkLogs looks for what keeps the API server out of kubelet's port. It cannot see whether there is a route.
@@ -140,11 +140,12 @@ type signingRequestList struct {
 func pendingServingRequest(ctx context.Context, s session, user string) (string, error) {
 	// A page must fit the limit on a reply's size, and the pages are bounded against a server that never ends.
 	const pageSize, maxPages = "100", 100
+	const path = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
 	query := url.Values{"fieldSelector": {"spec.signerName=kubernetes.io/kubelet-serving"}, "limit": {pageSize}}
 	var name string
 	var created time.Time
 	for range maxPages {
-		page, err := get[signingRequestList](ctx, s, "/apis/certificates.k8s.io/v1/certificatesigningrequests?"+query.Encode())
+		page, err := get[signingRequestList](ctx, s, path+"?"+query.Encode())
 		if err != nil {
 			return "", err
 		}

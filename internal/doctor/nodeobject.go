@@ -165,7 +165,8 @@ func checkReady(n *node, object nodeObject) Check {
 
 // notReadyRemedy goes by the words of kubelet's Ready condition.
 func (n *node) notReadyRemedy(message string) remedy {
-	runtimeIsDown := strings.Contains(message, "container runtime is down") || strings.Contains(message, "PLEG is not healthy")
+	runtimeIsDown := strings.Contains(message, "container runtime is down") ||
+		strings.Contains(message, "PLEG is not healthy")
 	networkIsDown := strings.Contains(message, "NetworkReady=false")
 	switch {
 	case runtimeIsDown:
@@ -178,7 +179,7 @@ func (n *node) notReadyRemedy(message string) remedy {
 	case !networkIsDown:
 		return fix("its credentials work; a new node needs a moment, and otherwise 'journalctl -u kubelet' says more")
 	case n.record.networkPlugin == "none" || !n.isOnAKS():
-		return fix("its credentials work; it needs a CNI config, which the cluster's network plugin writes when its pod starts")
+		return fix("its credentials work; it needs a CNI config, which a network plugin writes when its pod starts")
 	}
 	plugin := "AKS's own network plugins do"
 	if n.record.networkPlugin != "" {

@@ -134,7 +134,8 @@ func compareCluster(ctx context.Context, n *node, other clusterEntry) Check {
 	case n.record.isAKS:
 		keepPresent = fix("have setup get the server and the CA from Azure again", n.setupCommands()...)
 	case n.joinsBySetup():
-		keepPresent = fix("give every file the server and the CA that kubelet uses", n.setupCommands("--from="+inUse.path)...)
+		keepPresent = fix("give every file the server and the CA that kubelet uses",
+			n.setupCommands("--from="+inUse.path)...)
 	}
 
 	accepts := true
