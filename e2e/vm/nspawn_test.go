@@ -44,7 +44,9 @@ func joinsFromNspawn(n *node) {
 	n.restartMachine(ownUsers...)
 	mount := "BindReadOnly=" + sandbox.KeyDir
 	idmap := mount + ":" + sandbox.KeyDir + ":idmap"
-	n.diagnose("fail key", idmap)
+	// kubelet may not run in a user namespace at all, which is a complaint of its own.
+	report, _ := n.try("arclogin doctor --node")
+	n.Expect(strings.Join(strings.Fields(complaint.FindString(report)), " "), "fail key ", idmap)
 	n.restartMachine(append(ownUsers, mount, idmap)...)
 	n.Expect(n.sh("systemd-run --machine kube --pipe --wait --quiet arclogin --source arc -o claims"), objectID)
 }

@@ -315,6 +315,15 @@ var breakages = map[string]breakage{
 		},
 		verdict: "warn running", cause: configFile + " has changed", remedy: "\nsystemctl restart kubelet.service",
 	},
+	"a container has a network of its own": {
+		harm: func(l *lab) {
+			l.write("/run/systemd/container", "systemd-nspawn\n")
+			l.azure.Close()
+			l.cluster.Close()
+			l.stop()
+		},
+		verdict: "fail agent", cause: "unreachable", remedy: "host networking",
+	},
 	"Azure is down": {
 		harm: func(l *lab) { l.azure.Close() }, verdict: "fail agent", cause: "unreachable", remedy: "firewall",
 	},

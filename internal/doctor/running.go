@@ -26,6 +26,10 @@ func runningGate(n *node, earlier []Check) gate {
 		if c.Status == Fail && !isHarmless {
 			return gate(c.Name)
 		}
+		// The identity's failure is not harmless if it has been given as the reason that the server is out of reach.
+		if c.Name == "api-server" && c.blocker != open {
+			return c.blocker
+		}
 	}
 	return open
 }
