@@ -42,7 +42,7 @@ test:
 lint:
 	@scripts/install-tools lint
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "run gofmt on: $$unformatted"; exit 1; }
-	GOOS=darwin go vet -tags e2e ./...
+	for os in linux windows darwin; do GOOS=$$os go build ./... && GOOS=$$os go vet -tags e2e ./... || exit; done
 	for os in linux windows; do GOOS=$$os "$(ARCLOGIN_TOOLS)/lint/bin/golangci-lint" run || exit; done
 
 e2e:

@@ -138,7 +138,8 @@ func TestNothingIsLostFromAProviderConfig(t *testing.T) {
 			return slices.DeleteFunc(file.Providers, func(raw json.RawMessage) bool { return bytes.Contains(raw, []byte(`"arclogin"`)) })
 		}
 		content := m.rewrite(t, r, old, "acr-config", "--kubelet-version=1.34")
-		if fmt.Sprintf("%s", others(old)) != fmt.Sprintf("%s", others(content)) || bytes.Count(content, []byte("name: arclogin")) != 1 {
+		ours := bytes.Count(content, []byte("name: arclogin")) + bytes.Count(content, []byte(`"name": "arclogin"`))
+		if fmt.Sprintf("%s", others(old)) != fmt.Sprintf("%s", others(content)) || ours != 1 || json.Valid(old) && !json.Valid(content) {
 			r.Fatalf("got:\n%s", content)
 		}
 	})

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+	clienttransport "k8s.io/client-go/transport"
 
 	"github.com/arclogin/arclogin/internal/wire"
 )
@@ -83,9 +84,9 @@ func New(config *rest.Config, o Options) (*Client, error) {
 	if config.Proxy != nil {
 		transport.Proxy = config.Proxy
 	}
-	impersonating, err := rest.HTTPWrappersForConfig(&rest.Config{Impersonate: config.Impersonate}, transport)
-	if err != nil {
-		return nil, err
+	impersonating := http.RoundTripper(transport)
+	if as := clienttransport.ImpersonationConfig(config.Impersonate); as.UserName != "" {
+		impersonating = clienttransport.NewImpersonatingRoundTripper(as, transport)
 	}
 	return &Client{
 		url:           strings.TrimRight(server.String(), "/"),

@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 )
@@ -196,7 +195,7 @@ func (c *changes) writeRecord(running string) error {
 		return err
 	}
 	// The order must not depend on which parts this run has rendered.
-	slices.SortStableFunc(c.record.Files, func(a, b File) int { return cmp.Compare(a.Role, b.Role) })
+	c.record.Files = c.record.inRemovalOrder()
 	c.record.Directories = union(c.record.Directories, c.transaction.NewDirs)
 	if c.affectsKubelet {
 		c.record.StaleKubelet = running

@@ -157,9 +157,15 @@ func (r *Record) pathOf(role Role) string {
 
 // inRemovalOrder returns the files so that kubelet never names one that has gone.
 func (r *Record) inRemovalOrder() []File {
-	return slices.SortedStableFunc(slices.Values(r.Files), func(a, b File) int {
-		return slices.Index(roles, a.Role) - slices.Index(roles, b.Role)
-	})
+	files := []File{}
+	for _, role := range roles {
+		for _, file := range r.Files {
+			if file.Role == role {
+				files = append(files, file)
+			}
+		}
+	}
+	return files
 }
 
 // RestartReason returns why running needs a restart because of what setup did, or "".
