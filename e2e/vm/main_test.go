@@ -29,14 +29,12 @@ func TestJoining(t *testing.T) {
 		{"first-node", onStockNode(joinsByTheFirstNodePage)},
 		{"manual", onStockNode(joinsByHand)},
 		{"impersonate", onStockNode(joinsByImpersonation)},
-		{"direct", onStockNode(joinsDirectly)},
 		{"kubeadm", onStockNode(joinsWithKubeadm)},
 		{"pulls", onStockNode(pullsAfterATokenJoin)},
 		{"aks", onStockNode(joinsAKSByName)},
 		{"upgrade", onStockNode(upgradesFrom020)},
 		{"rotation", onStockNode(survivesARotation)},
 		{"move", onStockNode(movesAndLeaves)},
-		{"rejoin", onStockNode(rejoinsARebuiltCluster)},
 	})
 }
 
@@ -46,8 +44,10 @@ func TestStaying(t *testing.T) {
 		{"monitor", onStockNode(isMonitored)},
 		{"broken", isMendedByDoctor(breakages)},
 		{"unusable", isMendedByDoctor(usabilityBreakages)},
-		{"nspawn", onStockNode(joinsFromNspawn)},
+		{"direct", onStockNode(joinsDirectly)},
+		{"rejoin", onStockNode(rejoinsARebuiltCluster)},
 		{"systemd", onStockNode(agreesWithSystemd)},
+		{"nspawn", onStockNode(joinsFromNspawn)}, // last, since it spoils the disk
 	})
 }
 
