@@ -113,7 +113,7 @@ func TestSetupAndDoctorWorkWithAsNode(t *testing.T) {
 			return strings.Join(strings.Fields(output), " ")
 		}
 		l.Expect(setup(resourceManager), "--kubeconfig=/etc/kubernetes/arclogin.conf")
-		kubelet := l.kubelet("cluster", "--kubeconfig=etc/kubernetes/arclogin.conf")
+		kubelet := l.kubelet("cluster", "--kubeconfig=etc/kubernetes/arclogin.conf", "--client-ca-file=ca.crt")
 		stop := l.Start("kubelet", kubelet...)
 		l.awaitReady()
 		l.Expect(doctor(), "system:node:"+nodeName+" may join by direct", nodeName+" is Ready", "No check failed. Not checked")
