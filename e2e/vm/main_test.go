@@ -21,6 +21,7 @@ func TestMain(m *testing.M) {
 }
 
 // The two tests take about as long as each other, and run side by side, each with a guest and a cluster.
+// Each ends with a scenario that spoils the disk, after which another would need a boot.
 
 func TestJoining(t *testing.T) {
 	play(t, []scenario{
@@ -30,11 +31,11 @@ func TestJoining(t *testing.T) {
 		{"manual", onStockNode(joinsByHand)},
 		{"impersonate", onStockNode(joinsByImpersonation)},
 		{"kubeadm", onStockNode(joinsWithKubeadm)},
-		{"pulls", onStockNode(pullsAfterATokenJoin)},
 		{"aks", onStockNode(joinsAKSByName)},
 		{"upgrade", onStockNode(upgradesFrom020)},
 		{"rotation", onStockNode(survivesARotation)},
 		{"move", onStockNode(movesAndLeaves)},
+		{"systemd", onStockNode(agreesWithSystemd)},
 	})
 }
 
@@ -46,8 +47,8 @@ func TestStaying(t *testing.T) {
 		{"unusable", isMendedByDoctor(usabilityBreakages)},
 		{"direct", onStockNode(joinsDirectly)},
 		{"rejoin", onStockNode(rejoinsARebuiltCluster)},
-		{"systemd", onStockNode(agreesWithSystemd)},
-		{"nspawn", onStockNode(joinsFromNspawn)}, // last, since it spoils the disk
+		{"pulls", onStockNode(pullsAfterATokenJoin)},
+		{"nspawn", onStockNode(joinsFromNspawn)},
 	})
 }
 
