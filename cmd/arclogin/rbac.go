@@ -3,7 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/google/uuid"
@@ -83,7 +85,8 @@ func printOwnAccess(
 	ctx context.Context, sys system, set *invocation.FlagSet, token *invocation.Token, access cluster.Access,
 ) error {
 	record, err := setup.ReadRecord(sys.machine)
-	if err != nil && !set.Changed("join") {
+	// A member of the group himds may get a token, and not read the record.
+	if err != nil && !set.Changed("join") && !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
 	if err != nil {

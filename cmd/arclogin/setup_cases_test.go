@@ -452,3 +452,30 @@ func TestAValueInAPrintedCommandStaysAValue(t *testing.T) {
 		expect(t, m.setup(advice.OK, joinFlags+"--client-id "+value), "--client-id '"+value+"' | kubectl apply")
 	}
 }
+
+func TestFlagsEditedIntoTheDropIn(t *testing.T) {
+	t.Parallel()
+	m := newThrowaway(t, nil)
+	m.setup(advice.OK, joinFlags+"--node-labels a=1,b=1 --register-with-taints a=1:NoSchedule")
+	m.replace(ourDropIn, " --node-labels=a=1,b=1", " --hostname-override pi-1 --node-labels=a=1")
+	m.replace(ourDropIn, "a=1:NoSchedule", "a=2:NoSchedule")
+	expect(t, m.setup(advice.OK, ""), "takes over its node name, labels, taints", "!no longer gets")
+	expect(t, m.kubeletArgs(), "--hostname-override=pi-1", "--node-labels=a=1 ", "--register-with-taints=a=2:NoSchedule ")
+	expect(t, m.setup(advice.BadInput, "--register-with-taints a=1:NoSchedule,a=2:NoSchedule"), "given twice")
+}
+
+func TestUndoDoesNotBringBackAProviderThatWasRemoved(t *testing.T) {
+	t.Parallel()
+	m := newThrowaway(t, map[string]string{
+		"opt/p.yaml":          otherProvider,
+		"opt/bin/other":       "#!/bin/sh",
+		"etc/default/kubelet": "KUBELET_EXTRA_ARGS=--image-credential-provider-bin-dir=/opt/bin --image-credential-provider-config=/opt/p.yaml",
+	})
+	m.setup(advice.OK, "")
+	head, rest, _ := strings.Cut(m.read("opt/p.yaml"), "providers:\n")
+	_, ours, _ := strings.Cut(rest, "name: other\n")
+	m.write("opt/p.yaml", head+"providers:\n"+ours)
+	m.remove("opt/bin/other")
+	m.setup(advice.OK, "--client-id my-id")
+	expect(t, m.setup(advice.OK, "--undo"), "kept       /opt/p.yaml")
+}

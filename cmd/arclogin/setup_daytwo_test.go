@@ -114,13 +114,15 @@ func (n *liveNode) run(want advice.Code, line string) string {
 }
 
 // startKubelet adds a process that is so young that no file is newer: only the record can show that it is stale.
-func (n *liveNode) startKubelet() {
+func (n *liveNode) startKubelet() { n.startKubeletWith(n.kubeletArgs()) }
+
+func (n *liveNode) startKubeletWith(args string) {
 	n.starts++
 	testhost.Check(n, os.RemoveAll(n.path(fmt.Sprint("proc/", n.starts-1))))
 	dir := fmt.Sprint("proc/", n.starts, "/")
 	n.write(dir+"status", "Name:\tkubelet\nUid:\t0\t0\t0\t0\n")
 	n.write(dir+"stat", "1 (kubelet)"+strings.Repeat(" 0", 19)+" 100000 0")
-	n.write(dir+"cmdline", "kubelet\x00"+strings.ReplaceAll(n.kubeletArgs(), " ", "\x00")+"\x00")
+	n.write(dir+"cmdline", "kubelet\x00"+strings.ReplaceAll(args, " ", "\x00")+"\x00")
 	testhost.Check(n, os.Symlink("/usr/bin/kubelet", n.path(dir+"exe")))
 }
 
@@ -287,7 +289,7 @@ func TestLeaveDeletesKubeletsCredentialsAndNoOtherKey(t *testing.T) {
 	other := newFakeCluster(t)
 	n.run(advice.OK, n.naming(other, other.caPEM())+"--rejoin --restart")
 	n.bootstrap(other, "pi-1")
-	others := []string{"kubelet-server-current.pem", "kubelet.key", "etcd-client.pem", "kubelet-client-notes.txt"}
+	others := []string{"kubelet-server-current.pem", "kubelet.key", "etcd-client.pem", "kubelet-client-ca.pem"}
 	for _, name := range others {
 		n.write(certDir+name, "not the client's")
 	}
@@ -323,4 +325,104 @@ func TestRBACTakesItsDefaultsFromTheNode(t *testing.T) {
 	expect(t, n.run(advice.OK, "rbac --user "+emulator.Application.ObjectID), "arclogin-bootstrap-", "!pi-8", "!per-pod")
 	n.write(recordFile, "{")
 	expect(t, n.run(advice.BadInput, "rbac"), "is damaged")
+}
+
+// wrappedNode has a unit that is not understood, and a kubelet that was given setup's flags by hand.
+func wrappedNode(t *testing.T, flags string) (*liveNode, *fakeCluster) {
+	n, c := newLiveNode(t, withUnit("ExecStart=/opt/run", nil)), newFakeCluster(t)
+	own := "--hostname-override=pi-7"
+	n.startKubeletWith(own)
+	_, said, _ := strings.Cut(n.run(advice.OK, n.naming(c, c.caPEM())+"--kubelet-version 1.34 "+flags), "which is not kubelet): ")
+	added, _, _ := strings.Cut(said, " Check the node")
+	n.startKubeletWith(own + " " + added)
+	n.write("var/lib/kubelet/pods/.keep", "")
+	expect(t, n.run(advice.OK, "setup"), "!Add these")
+	testhost.Check(t, os.RemoveAll(n.path(fmt.Sprint("proc/", n.starts))))
+	return n, c
+}
+
+func TestAStoppedKubeletBehindAWrapperIsRemembered(t *testing.T) {
+	n, c := wrappedNode(t, "--join impersonate")
+	next := newFakeCluster(t).caPEM()
+	expect(t, n.run(advice.OK, n.naming(c, c.caPEM(), next)), "!Add these")
+	expect(t, n.read(tokenFile), "as: system:node:pi-7")
+	expect(t, n.read(clientCAFile), c.caPEM()+next)
+	expect(t, n.run(advice.OK, "rbac"), `"system:node:pi-7"`)
+	expect(t, n.run(advice.OK, "setup --undo --restart"), "kept /"+tokenFile, "kept /"+clientCAFile, "kept /"+providersFile, "!--no-block")
+
+	n, c = wrappedNode(t, "")
+	n.bootstrap(c, "pi-7")
+	expect(t, n.run(advice.OK, "setup --rejoin"), "!.old", "!cannot register")
+	expect(t, n.run(advice.OK, "setup --join direct"), "Take these flags away from kubelet: --bootstrap-kubeconfig=/"+bootstrapFile)
+}
+
+func TestAFirstRunDoesNotCutOffANodeThatJoinedAnotherWay(t *testing.T) {
+	for _, user := range []string{"", "{token: abcdef.0123456789abcdef}"} {
+		n, c := newLiveNode(t, nil), newFakeCluster(t)
+		n.bootstrap(c, "pi-1")
+		if user != "" {
+			n.replace(issuedFile, fmt.Sprintf("{client-certificate: /%s, client-key: /%[1]s}", currentCert), user)
+		}
+		dead := n.naming(c, c.caPEM()) + "--no-acr --server " + deadServer
+		before := n.snapshot()
+		expect(t, n.run(advice.OK, dead+" --join direct --node-name new"), notMoved)
+		n.run(advice.Unreachable, dead+" --restart")
+		n.expectTree(before)
+		if user != "" {
+			expect(t, n.run(advice.OK, n.naming(c, c.caPEM())), "a copy is kept as /"+issuedFile+".bak")
+			expect(t, n.run(advice.OK, "setup -o json"), `"changed": false`)
+		}
+	}
+}
+
+func TestANodeWithoutACertificateMovesOnlyWhereItIsAdmitted(t *testing.T) {
+	n, old := joinedNode(t, nil, "")
+	n.run(advice.OK, "setup --join impersonate --restart")
+	other := newFakeCluster(t)
+	other.refuses.Store(true)
+	move := n.naming(other, other.caPEM()) + "--restart"
+	expect(t, n.run(advice.OK, move), "The node has not moved", "--rejoin", "arclogin rbac --join impersonate", "!--no-block")
+	expect(t, n.read(tokenFile), old.URL)
+	other.refuses.Store(false)
+	expect(t, n.run(advice.OK, move), "Restarted", "!"+notMoved)
+	expect(t, n.read(tokenFile), other.URL)
+
+	// The certificate from the first cluster must not take it back there.
+	expect(t, n.run(advice.OK, "setup --join bootstrap --restart"), "kept as /"+issuedFile+".old", "!"+notMoved)
+}
+
+func TestAnEditThatWouldCutANodeOffIsNeverRestartedInto(t *testing.T) {
+	n, c := joinedNode(t, nil, "--join direct")
+	n.replace(tokenFile, c.URL, deadServer)
+	expect(t, n.run(advice.OK, "setup"), notMoved)
+	n.run(advice.Unreachable, "setup --restart")
+
+	// One more CA can do no harm, even with the uplink down.
+	n.replace(tokenFile, deadServer, c.URL)
+	next := newFakeCluster(t).caPEM()
+	c.Close()
+	n.run(advice.OK, n.naming(c, c.caPEM(), next))
+	expect(t, n.read(tokenFile), encoded(c.caPEM()+next))
+}
+
+func TestAMoveThatIsPreparedCanBeCalledOff(t *testing.T) {
+	n, old := joinedNode(t, nil, "--cluster-dns 10.0.0.10")
+	other := newFakeCluster(t)
+	n.run(advice.OK, n.naming(other, other.caPEM())+"--node-name pi-9 --cluster-dns 10.1.0.10 --restart")
+	expect(t, n.kubeletArgs(), "--hostname-override=pi-1")
+	n.run(advice.OK, "setup --from ROOT/"+issuedFile)
+	expect(t, n.kubeletArgs(), "--hostname-override=pi-1")
+	expect(t, n.read(configFile), `["10.0.0.10"]`)
+	expect(t, n.read(clientCAFile), old.caPEM(), "!"+other.caPEM())
+	expect(t, n.run(advice.OK, "setup --node-name pi-2 --restart"), "cannot register as pi-2", "!--no-block")
+}
+
+func TestAnEditToKubeletsOwnKubeconfigIsNotLost(t *testing.T) {
+	n, c := joinedNode(t, nil, "")
+	n.replace(issuedFile, encoded(c.caPEM()), encoded(c.caPEM()+newFakeCluster(t).caPEM()))
+	edited := n.read(issuedFile)
+	expect(t, n.run(advice.OK, "setup --node-labels a=b"), "is left alone")
+	expect(t, n.read(issuedFile), edited)
+	expect(t, n.run(advice.OK, n.naming(c, c.caPEM())), "kept as /"+issuedFile+".bak")
+	expect(t, n.read(issuedFile+".bak"), edited)
 }

@@ -99,7 +99,7 @@ func (m Machine) hints(service systemd.Service) []string {
 	var hints []string
 	unquote := strings.NewReplacer(`="-`, " -", `='-`, " -", `"`, "", `'`, "", `\`, " ", ";", " ")
 	for _, text := range texts {
-		hints = append(hints, joinedFlags(strings.Fields(unquote.Replace(text)))...)
+		hints = append(hints, JoinedFlags(strings.Fields(unquote.Replace(text)))...)
 	}
 	return hints
 }
@@ -127,8 +127,8 @@ func (m Machine) script(program string) string {
 	return code.String()
 }
 
-// joinedFlags returns the flags among words, with "--name value" as "--name=value".
-func joinedFlags(words []string) []string {
+// JoinedFlags returns the flags among words, with "--name value" as "--name=value".
+func JoinedFlags(words []string) []string {
 	var flags []string
 	for i, word := range words {
 		if !strings.HasPrefix(word, "--") || word == "--" {
@@ -161,15 +161,5 @@ func (k Kubelet) DropIn(flags []string) (body []byte, unknown string) {
 // DropInFlags returns the --words that a drop-in of ours gives by itself, or nil if none can be read. They include
 // any in the line that it repeats, except in a drop-in of 0.2.0's, which kept ours apart in two variables.
 func (m Machine) DropInFlags(content []byte) []string {
-	const variables = "$ARCLOGIN_JOIN_FLAGS $ARCLOGIN_PULL_FLAGS"
-	if strings.Contains(string(content), variables) {
-		content = []byte(string(content) + "\n\n[Service]\nExecStart=\nExecStart=kubelet " + variables)
-	}
-	var flags []string
-	for _, arg := range systemd.LiteralArgs(content) {
-		if strings.HasPrefix(arg, "--") {
-			flags = append(flags, arg)
-		}
-	}
-	return flags
+	return JoinedFlags(systemd.LiteralArgs(content))
 }

@@ -33,9 +33,9 @@ type Merged struct {
 	Content []byte
 	// Loses says that the old file has something, not arclogin's own, that Content lacks.
 	Loses bool
-	// HasOthers says that Content has other providers too.
-	HasOthers bool
-	Warnings  []string
+	// ReadOld says that the old file was a config, so that Content has the other providers just as that had.
+	ReadOld  bool
+	Warnings []string
 }
 
 // Merge returns the config old, which is the file called name or nil, with entry in the place
@@ -52,7 +52,7 @@ func Merge(entry Entry, name string, old []byte, comments string) (Merged, error
 	if err != nil {
 		return Merged{}, err
 	}
-	merged := Merged{Loses: loses}
+	merged := Merged{Loses: loses, ReadOld: others != nil}
 	file := configFile{TypeMeta: metav1.TypeMeta{
 		APIVersion: configv1.GroupName + "/" + path.Base(entry.APIVersion),
 		Kind:       configKind,
@@ -73,7 +73,6 @@ func Merge(entry Entry, name string, old []byte, comments string) (Merged, error
 			merged.Warnings = append(merged.Warnings,
 				fmt.Sprintf("the provider %q matches some of the same images, so kubelet will run both", other.Name))
 		}
-		merged.HasOthers = true
 		file.Providers = append(file.Providers, raw)
 	}
 	if !placed {

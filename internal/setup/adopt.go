@@ -42,7 +42,7 @@ func (n node) adopt(existing *Record) (record *Record, isLost bool, err error) {
 			return nil, false, err
 		}
 		if candidate.Role == roleDropIn {
-			record.Flags = without(n.machine.DropInFlags(now.Content), n.ownArguments())
+			record.Flags = n.flagsIn(now.Content)
 			record.Spec.JoinIsUnread = joinFlags(record.Flags) != nil
 		}
 	}
@@ -50,12 +50,13 @@ func (n node) adopt(existing *Record) (record *Record, isLost bool, err error) {
 	return record, isLost, nil
 }
 
-// ownArguments returns those that the unit itself gives kubelet, where they are known.
-func (n node) ownArguments() []string {
-	if n.base.Unknown != "" {
-		return n.base.Hints
+// flagsIn returns the flags in a drop-in that are not the unit's own.
+func (n node) flagsIn(dropIn []byte) []string {
+	own := n.base.Hints
+	if n.base.Unknown == "" {
+		own = kubelet.JoinedFlags(n.base.Args)
 	}
-	return n.base.Args
+	return without(n.machine.DropInFlags(dropIn), own)
 }
 
 // candidates lists where setup may have written, with the files that kubelet uses now first.

@@ -54,6 +54,10 @@ func (r Runner) askAKS(ctx context.Context, n node, join Join, q Request) (Join,
 	// An address that the operator chose, such as a local cache's, stays for as long as the cluster does.
 	operatorChoseDNS := q.Given("cluster-dns") || isRecorded && !slices.Equal(join.ClusterDNS, []string{recorded.DNS})
 	if described.DNS != "" && (!operatorChoseDNS || len(join.ClusterDNS) == 0) {
+		if len(without(join.ClusterDNS, []string{described.DNS})) > 0 {
+			r.Log.Notify("pods get the cluster's DNS address " + described.DNS + " in place of " +
+				strings.Join(join.ClusterDNS, ", ") + "; --cluster-dns changes that")
+		}
 		join.ClusterDNS = []string{described.DNS}
 	}
 	join.AKS = &AKS{ID: id.String(), DNS: described.DNS, NetworkPlugin: described.NetworkPlugin}

@@ -76,6 +76,8 @@ func (t transaction) takeSteps(d disk, trace func(string)) error {
 
 // rollBack takes back the steps that were taken. A file that has changed again since is someone's edit, and stays.
 func (t transaction) rollBack(d disk, trace func(string)) error {
+	// A backup comes before its file. If that file stays, so must the only copy of what it held.
+	var unrestored []state
 	for _, s := range slices.Backward(t.Steps) {
 		if err := d.put(safefile.TempName(s.Path), state{}); err != nil {
 			return err
@@ -84,7 +86,10 @@ func (t transaction) rollBack(d disk, trace func(string)) error {
 		if err != nil {
 			return err
 		}
-		if !now.sameContent(s.After) {
+		if !now.sameContent(s.After) && !now.sameContent(s.Before) && s.Before.Exists {
+			unrestored = append(unrestored, s.Before)
+		}
+		if !now.sameContent(s.After) || slices.ContainsFunc(unrestored, s.After.sameContent) {
 			continue
 		}
 		trace("restoring " + s.Path)

@@ -19,13 +19,15 @@ type changes struct {
 	changesDropIn  bool
 }
 
-func newChanges(d disk, old *Record) *changes {
+func (n node) newChanges() *changes {
+	d, old := n.disk, n.record
 	return &changes{disk: d, old: old, record: Record{
 		Version:      recordVersion,
 		Files:        []File{},
 		Directories:  slices.Clone(old.Directories),
 		Backups:      slices.DeleteFunc(slices.Clone(old.Backups), func(path string) bool { return !d.has(path) }),
 		StaleKubelet: old.StaleKubelet,
+		Seen:         n.seen(),
 	}}
 }
 
@@ -73,7 +75,8 @@ func (c *changes) backUp(path string, file state) string {
 	return name
 }
 
-// write makes the disk hold a rendered file. Whatever would be lost is backed up first.
+// write makes the disk hold a rendered file. A file that setup has never written is backed up as the original,
+// for --undo to restore. One with edits that the new content lacks is backed up for the operator.
 func (c *changes) write(want rendered) error {
 	now, err := c.disk.readAs(want.role, want.path)
 	if err != nil {

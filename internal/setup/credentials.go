@@ -82,23 +82,34 @@ func (own issued) namesCertificate() bool {
 	return bytes.Contains(own.file.Content, []byte("client-certificate"))
 }
 
+// hasOtherCredential reports whether the file lets kubelet in by a token or a stanza.
+func (own issued) hasOtherCredential() bool {
+	if own.config == nil || own.namesCertificate() {
+		return false
+	}
+	user := own.config.User
+	return user.Exec != nil || user.Token != "" || user.TokenFile != "" || user.AuthProvider != nil
+}
+
+// clientCertificateName matches only the names that kubelet gives its client certificates and keys.
+const clientCertificateName = `^kubelet-client(-(current|updated|\d{4}(-\d\d){5})\.pem|\.crt|\.key)`
+
 // clientCertificates lists kubelet's client certificates and their keys: those in its certificate directory,
-// and those that its kubeconfig names. A pair that it also serves with is left out.
+// and those that its kubeconfig names. A file that it has another use for is left out.
 func (n node) clientCertificates(own issued) ([]string, error) {
-	files, err := n.inCertDir(`^kubelet-client(-.*\.pem|\.crt|\.key)$`)
-	if err != nil || own.config == nil {
-		return files, err
+	files, err := n.inCertDir(clientCertificateName + "$")
+	if err != nil {
+		return nil, err
 	}
 	config, err := n.machine.Config(n.asSetUp())
 	if err != nil && !isNotExist(err) {
 		return nil, err
 	}
-	for _, path := range []string{own.config.User.ClientCertificate, own.config.User.ClientKey} {
-		if n.disk.has(path) && path != config.TLSCertFile && path != config.TLSKeyFile {
-			files = union(files, []string{path})
-		}
+	if own.config != nil {
+		files = union(files, []string{own.config.User.ClientCertificate, own.config.User.ClientKey})
 	}
-	return files, nil
+	files = without(files, []string{config.TLSCertFile, config.TLSKeyFile, config.ClientCAFile})
+	return slices.DeleteFunc(files, func(path string) bool { return !n.disk.has(path) }), nil
 }
 
 func (n node) inCertDir(namePattern string) ([]string, error) {

@@ -9,7 +9,7 @@ import (
 
 // changesFor returns the steps that take the disk to out.
 func (n node) changesFor(d decision, out rendering) (*changes, error) {
-	c := newChanges(n.disk, n.record)
+	c := n.newChanges()
 	c.record.Spec = d.spec
 	c.record.Flags = out.flags
 	if d.site.join != nil {
@@ -63,7 +63,7 @@ func (n node) retireUnused(c *changes, d decision, out rendering) error {
 // updateKubeletsOwnFiles brings the cluster's address and CA to the files that kubelet or kubeadm wrote.
 func (n node) updateKubeletsOwnFiles(c *changes, d decision, out rendering) error {
 	join, m := d.spec.Join, d.membership
-	hasMoved := join.Former == nil && m.verdict != rejected && m.verdict != unverified
+	hasMoved := join.Former == nil && m.verdict != unverified && m.verdict != ownIsEdited
 	if hasMoved && out.config != nil && out.config.ClientCAFile != defaultPaths.ca {
 		former := cmp.Or(d.earlier.Former, &Former{})
 		oldCA := slices.Concat(
@@ -80,8 +80,13 @@ func (n node) updateKubeletsOwnFiles(c *changes, d decision, out rendering) erro
 	}
 
 	switch m.verdict {
+	case asNamed, unverified:
+		if join.Mode.UsesCertificate() && m.own.hasOtherCredential() {
+			c.backUpOnce(m.own, "kubelet will write over the credential in "+m.own.path+" when it bootstraps")
+		}
 	case sameCluster:
-		return c.updateIssued(m.own, join.Cluster)
+		isEdited := d.earlier.Stanza != nil && d.earlier.Former == nil && !onlyAddsCAs(m.own.cluster, d.earlier.Cluster)
+		return c.updateIssued(m.own, join.Cluster, isEdited)
 	case mustBootstrap:
 		files, err := n.clientCertificates(m.own)
 		if err != nil {

@@ -44,8 +44,7 @@ func (im importer) withEdits(join Join) (Join, error) {
 	if err != nil || !isEdited {
 		return join, err
 	}
-	added := without(im.machine.DropInFlags(content), slices.Concat(im.ownArguments(), im.record.Flags))
-	edited := im.withFlags(join, added)
+	edited := withFlagChanges(join, im.record.Flags, im.flagsIn(content))
 	im.sayTaken(path, join, edited)
 	return edited, nil
 }

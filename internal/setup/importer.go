@@ -127,7 +127,8 @@ func (im importer) findJoin(asked cluster.Join) (*Join, error) {
 				WithFix("give --join"),
 		}
 	}
-	join := im.withFlags(Join{Mode: cmp.Or(mode, asked), Cluster: file.cluster, Stanza: file.stanza}, im.record.Flags)
+	join := Join{Mode: cmp.Or(mode, asked), Cluster: file.cluster, Stanza: file.stanza}
+	join = withFlagChanges(join, nil, im.record.Flags)
 
 	name, isNode := strings.CutPrefix(file.impersonate, cluster.NodePrefix)
 	// Where setup gave kubelet its flags, a name that is not among them was only the host's.
@@ -191,6 +192,10 @@ func (im importer) modeOf(file *stanzaFile) (cluster.Join, error) {
 	if mode != cluster.Direct || im.record.file(file.path) != nil {
 		return mode, nil
 	}
+	// Another vendor's plugin, or a script, says nothing of how to join with an Azure identity.
+	if stanza, err := invocation.ParseStanza(file.stanza); err == nil && stanza.Opaque {
+		return cluster.Bootstrap, nil
+	}
 	// With rotation on, kubelet uses its kubeconfig's token only to ask for a certificate.
 	config, err := im.machine.Config(k)
 	if err != nil && !isNotExist(err) {
@@ -202,16 +207,27 @@ func (im importer) modeOf(file *stanzaFile) (cluster.Join, error) {
 	return mode, nil
 }
 
-// withFlags returns join with the settings that are among flags.
-func (im importer) withFlags(join Join, flags []string) Join {
-	k := kubelet.Kubelet{Args: flags}
-	list := func(name string) []string {
-		return strings.FieldsFunc(strings.Join(k.Flags(name), ","), func(r rune) bool { return r == ',' })
+// withFlagChanges returns join as it must be, for setup's flags to be after and no longer before.
+// Only a list loses what has gone from it: a flag that is missing may be damage.
+func withFlagChanges(join Join, before, after []string) Join {
+	list := func(flags []string, name string) []string {
+		values := kubelet.Kubelet{Args: flags}.Flags(name)
+		items := strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' })
+		return without(items, []string{kubelet.UnmanagedLabel})
 	}
-	join.NodeName = cmp.Or(k.Flag("hostname-override"), join.NodeName)
-	join.Labels = union(join.Labels, without(list("node-labels"), []string{kubelet.UnmanagedLabel}))
-	join.Taints = union(join.Taints, list("register-with-taints"))
-	if addresses := list("cluster-dns"); len(addresses) > 0 {
+	edit := func(items []string, name string) []string {
+		was, is := list(before, name), list(after, name)
+		if len(is) == 0 {
+			return items
+		}
+		return union(without(items, without(was, is)), without(is, was))
+	}
+	join.Labels = edit(join.Labels, "node-labels")
+	join.Taints = edit(join.Taints, "register-with-taints")
+
+	changed := without(after, before)
+	join.NodeName = cmp.Or(kubelet.Kubelet{Args: changed}.Flag("hostname-override"), join.NodeName)
+	if addresses := list(changed, "cluster-dns"); len(addresses) > 0 {
 		join.ClusterDNS = addresses
 	}
 	return join

@@ -48,12 +48,13 @@ func (r Runner) earlierJoin(n node, q Request) (Join, error) {
 	if found == nil {
 		// --undo, or the loss of the kubeconfig, may have left the node its name and its config.
 		k := n.asSetUp()
-		found = new(im.withFlags(Join{Mode: JoinMode(k, "", false)}, n.record.Flags))
+		found = new(withFlagChanges(Join{Mode: JoinMode(k, "", false)}, nil, n.record.Flags))
 		if k.Flag(kubelet.KubeconfigFlag) == defaultPaths.kubeconfig && q.Mode == "" {
 			return Join{}, badinput.Errorf("kubelet uses %s for every request, and it cannot be told whether that "+
 				"impersonated a node", defaultPaths.kubeconfig).WithFix("give --join")
 		}
-		if n.record.pathOf(roleKubeletConfig) != "" && !n.disk.has(RecordPath) && !q.namesIdentity() {
+		hasJoinedBefore := n.record.pathOf(roleKubeletConfig) != "" || joinFlags(n.record.Flags) != nil
+		if hasJoinedBefore && !q.namesIdentity() {
 			r.Log.Notify("warning: setup has joined this node before, and its kubeconfig is gone; " +
 				"if it had a --client-id or a --server-id, give them again")
 		}
@@ -105,7 +106,7 @@ func (r Runner) resolveJoin(ctx context.Context, n node, join Join, q Request) (
 	if err != nil {
 		return Join{}, err
 	}
-	if join.AKS != nil && q.Server+q.CAFile+q.From != "" {
+	if join.AKS != nil && q.namesServerOrCA() {
 		r.Log.Notify("the cluster is now named by hand, so " + join.AKS.ID +
 			" is no longer asked; --cluster brings it back")
 		join.AKS = nil
@@ -119,9 +120,6 @@ func (n node) joinsByItself(fix string) error {
 	name := filepath.Base(cmp.Or(n.base.Program, n.base.Unit))
 	return badinput.Errorf("%s joins with a token of its own", name).WithFix(fix)
 }
-
-// nodeName returns the name that kubelet will register.
-func (n node) nodeName(join Join) string { return cmp.Or(join.NodeName, n.base.NodeName()) }
 
 // namedCluster returns old, with the server and the CA that the flags name.
 func (r Runner) namedCluster(ctx context.Context, old clientcmdv1.Cluster, q Request) (clientcmdv1.Cluster, error) {
@@ -158,9 +156,8 @@ func (r Runner) resolveStanza(
 	token := invocation.NewToken()
 	if q.identityIsForJoin() {
 		*token = *q.Token
-	} else if q.namesIdentity() {
-		r.Log.Notify("with no cluster, that identity is for image pulls only; for kubelet's own, " +
-			"run it again with --no-acr")
+	} else if q.namesIdentity() || q.givesAny("source", "vm-endpoint", "timeout") {
+		r.Log.Notify("with no cluster, that flag is for image pulls only; for the join, run it again with --no-acr")
 	}
 	if !kubeconfig.RunsArclogin(old) {
 		if err := r.applyVariables(token.Options()); err != nil {

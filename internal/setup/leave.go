@@ -2,6 +2,7 @@ package setup
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -109,35 +110,47 @@ func (n node) credentialFiles(own issued) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The last is the key of a request that is pending.
-	more, err := n.inCertDir(`^kubelet-client(-.*\.pem|\.crt|\.key)` + setAsidePattern + `|^kubelet-client\.key\.tmp$`)
+	setAside, err := n.setAsideFiles(own.path)
 	if err != nil {
 		return nil, err
 	}
-	files = union(files, more)
-
-	oldKubeconfigs, err := n.disk.withSuffix(own.path, setAsidePattern)
-	if err != nil {
-		return nil, err
-	}
-	for _, path := range oldKubeconfigs {
-		old, err := n.disk.readIssued(path)
-		if err != nil {
-			return nil, err
-		}
-		// Its certificate was set aside with it, wherever that is.
-		suffix := strings.TrimPrefix(path, own.path)
-		if old.config != nil && old.config.User.ClientCertificate != "" && old.config.User.ClientKey != "" {
-			files = union(files,
-				[]string{old.config.User.ClientCertificate + suffix, old.config.User.ClientKey + suffix})
-		}
-	}
-	files = union(files, oldKubeconfigs)
+	pendingKey := filepath.Join(n.certDir(), "kubelet-client.key.tmp")
+	files = union(files, append(setAside, pendingKey))
 
 	// A stanza that the operator wrote, and that kubelet has stopped using, is no credential of this join.
 	isInUse := own.path == n.asSetUp().File(kubelet.KubeconfigFlag)
 	if n.record.file(own.path) == nil && (isInUse || own.namesCertificate()) {
-		files = append(files, own.path)
+		files = union(files, []string{own.path, n.disk.resolve(own.path)})
+	}
+	return files, nil
+}
+
+// setAsideFiles lists the kubeconfigs and the client certificates that have been renamed to NAME.old.
+func (n node) setAsideFiles(kubeconfig string) ([]string, error) {
+	files, err := n.inCertDir(clientCertificateName + setAsidePattern)
+	if err != nil {
+		return nil, err
+	}
+	kubeconfigs, err := n.disk.withSuffix(kubeconfig, setAsidePattern)
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range kubeconfigs {
+		old, err := n.disk.readIssued(path)
+		if err != nil {
+			return nil, err
+		}
+		files = union(files, []string{path, n.disk.resolve(path)})
+		if old.config == nil {
+			continue
+		}
+		// Its certificate was set aside with it, wherever that is.
+		suffix := strings.TrimPrefix(path, kubeconfig)
+		for _, named := range []string{old.config.User.ClientCertificate, old.config.User.ClientKey} {
+			if named != "" && n.disk.has(named+suffix) {
+				files = union(files, []string{named + suffix})
+			}
+		}
 	}
 	return files, nil
 }

@@ -20,6 +20,8 @@ type node struct {
 	disk    disk
 	// installed is kubelet's next start, and base the same without setup's drop-in.
 	installed, base kubelet.Kubelet
+	// argsAreKnown is false if the unit is not understood, and kubelet has never been seen running.
+	argsAreKnown bool
 	// running is zero if no kubelet runs.
 	running kubelet.Kubelet
 	// self is this program's path.
@@ -53,11 +55,62 @@ func inspect(ctx context.Context, m kubelet.Machine, record *Record) (node, erro
 	if err != nil {
 		return node{}, err
 	}
-	if base.Unknown != "" && n.record.file(kubelet.DropInPath) != nil {
-		// These are the running kubelet's arguments, and some came from the drop-in.
-		n.base.Args = without(base.Args, n.record.Flags)
+	n.argsAreKnown = base.Unknown == "" || base.PID != 0 || n.record.Seen != nil
+	if base.Unknown != "" {
+		// The last process stands in for the unit. It may have some of setup's flags too.
+		if seen := n.record.Seen; seen != nil && base.PID == 0 {
+			n.base.Args = seen.Args
+			n.base.Dir = seen.Dir
+		}
+		if installed.Unknown != "" {
+			n.installed = n.base
+		}
+		n.base.Args = without(n.base.Args, n.record.Flags)
 	}
 	return n, nil
+}
+
+// seen returns what to record of a kubelet whose unit is not understood.
+func (n node) seen() *Seen {
+	switch {
+	case n.base.Unknown == "":
+		return nil
+	case n.base.PID == 0:
+		return n.record.Seen
+	}
+	return &Seen{Args: n.running.Args, Dir: n.running.Dir}
+}
+
+// flagsWereAddedByHand reports whether any of setup's flags that kubelet has came from the operator.
+func (n node) flagsWereAddedByHand() bool {
+	return n.base.Unknown != "" && n.record.file(kubelet.DropInPath) == nil
+}
+
+// kubeletHasRun is the only sign that a node which joins without a certificate has joined.
+// At its first start, kubelet makes the directory for pods, and most often a serving certificate.
+func (n node) kubeletHasRun() bool {
+	rootDir := cmp.Or(n.namedPath("root-dir"), "/var/lib/kubelet")
+	return n.running.Flag(kubelet.KubeconfigFlag) != "" ||
+		n.disk.has(filepath.Join(rootDir, "pods")) ||
+		n.disk.has(filepath.Join(n.certDir(), "kubelet.crt"))
+}
+
+// nodeName returns the name that kubelet will register.
+func (n node) nodeName(join Join) string {
+	if n.argsAreKnown {
+		return cmp.Or(join.NodeName, n.base.NodeName())
+	}
+	hinted := strings.ToLower(n.hint("hostname-override"))
+	return cmp.Or(join.NodeName, hinted, join.Impersonates, n.base.NodeName())
+}
+
+// hint returns the value that a unit which is not understood seems to give a flag, or "".
+func (n node) hint(flag string) string {
+	value := kubelet.Kubelet{Args: n.base.Hints}.Flag(flag)
+	if strings.ContainsAny(value, "$%`") {
+		return ""
+	}
+	return value
 }
 
 // asSetUp is kubelet with the flags that setup gave it, or asked the operator to.
@@ -65,8 +118,8 @@ func (n node) asSetUp() kubelet.Kubelet { return n.base.With(n.record.Flags...) 
 
 // namedPath returns the path that the operator, or else an earlier run, chose for a flag. It is "" if neither did.
 func (n node) namedPath(flag string) string {
-	hinted := kubelet.Kubelet{Args: n.base.Hints}.Flag(flag)
-	if !filepath.IsAbs(hinted) || strings.ContainsAny(hinted, "$%") {
+	hinted := n.hint(flag)
+	if !filepath.IsAbs(hinted) {
 		hinted = ""
 	}
 	return cmp.Or(n.base.File(flag), hinted, kubelet.Kubelet{Args: n.record.Flags}.Flag(flag))
@@ -102,7 +155,7 @@ func (n node) issuedPath() (string, error) {
 	_, errParse := credential.ParseKubeconfig(defaultPaths.issued, usual.Content, "")
 	holdsSomethingElse := usual.Exists && errParse != nil
 	// A wrapper that is not running may yet make its own file there.
-	mayBeTheWrappers := !usual.Exists && n.base.Unknown != "" && n.base.Unit != "" && n.running.PID == 0
+	mayBeTheWrappers := !usual.Exists && !n.argsAreKnown && n.base.Unit != ""
 	if holdsSomethingElse || mayBeTheWrappers {
 		return defaultPaths.otherIssued, nil
 	}
@@ -130,13 +183,18 @@ type joinSite struct {
 	configPath        string
 	config            state
 	configIsRecorded  bool
-	configDropIns     []kubelet.ConfigFile
-	resolvConf        string
+	// hasNoConfig says that a kubelet whose unit is not understood has been seen to run without one.
+	hasNoConfig        bool
+	clientCAIsRecorded bool
+	configDropIns      []kubelet.ConfigFile
+	resolvConf         string
 }
 
 func (n node) joinSite() (joinSite, error) {
 	site := joinSite{bootstrap: n.bootstrapPath(), configPath: n.configPath()}
 	site.configIsRecorded = n.record.file(site.configPath) != nil
+	site.hasNoConfig = n.argsAreKnown && site.configPath == ""
+	site.clientCAIsRecorded = n.record.file(defaultPaths.ca) != nil
 	var errIssued, errConfig, errDropIns, errResolv error
 	site.issued, errIssued = n.issuedPath()
 	site.config, errConfig = n.disk.read(site.configPath)

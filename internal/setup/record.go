@@ -26,9 +26,11 @@ const recordVersion = 1
 type Record struct {
 	Version int  `json:"version"`
 	Spec    Spec `json:"spec"`
-	// Flags are those that setup gave kubelet in the drop-in, or asked the operator to add.
+	// Flags are those that setup gives kubelet: in the drop-in, or by asking the operator to add them.
 	Flags []string `json:"flags,omitempty"`
-	Files []File   `json:"files"`
+	// Seen is kubelet as it last ran, where its unit is not understood.
+	Seen  *Seen  `json:"seen,omitempty"`
+	Files []File `json:"files"`
 	// Directories are those that setup made, parents first.
 	Directories []string `json:"directories,omitempty"`
 	// Backups hold edits and CAs that a run replaced. --undo names them, and leaves them.
@@ -36,6 +38,12 @@ type Record struct {
 	// StaleKubelet is the instance of kubelet that was running when setup last changed a file that it reads.
 	// It needs no clock, which a small board may not have had when kubelet started.
 	StaleKubelet string `json:"staleKubelet,omitempty"`
+}
+
+// Seen is the command line of a kubelet that was running.
+type Seen struct {
+	Args []string `json:"args"`
+	Dir  string   `json:"dir,omitempty"`
 }
 
 // Role is what a file is for.
@@ -183,6 +191,12 @@ func (r *Record) NodeName(ctx context.Context, m kubelet.Machine) (string, error
 			return name, nil
 		}
 	}
-	k, err := m.Installed(ctx)
-	return k.NodeName(), err
+	n, err := inspect(ctx, m, cmp.Or(r, &Record{}))
+	if err != nil {
+		return "", err
+	}
+	if n.installed.Unknown == "" {
+		return n.installed.NodeName(), nil
+	}
+	return n.nodeName(Join{}), nil
 }

@@ -111,7 +111,7 @@ func renderPulls(pulls *Pulls, site pullSite) (files []rendered, warnings []stri
 		role:            roleProviderConfig,
 		content:         merged.Content,
 		mode:            0o600,
-		keepsEdits:      merged.HasOthers,
+		keepsEdits:      merged.ReadOld,
 		overwritesEdits: merged.Loses,
 	}), merged.Warnings, nil
 }

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/arclogin/arclogin/credential"
@@ -24,8 +25,8 @@ func renderJoin(join *Join, site joinSite, base kubelet.Kubelet) (rendering, err
 		return rendering{}, err
 	}
 	flags := flagList{base: base}
-	if join.NodeName != "" {
-		flags.set("hostname-override", join.NodeName)
+	if name := join.hostnameOverride(); name != "" {
+		flags.set("hostname-override", name)
 	}
 	if join.Mode.UsesCertificate() {
 		flags.set(kubelet.BootstrapFlag, site.tokenPath(join.Mode))
@@ -82,8 +83,7 @@ func renderKubeletConfig(join *Join, site joinSite, flags flagList) (rendering, 
 	case site.config.Exists:
 		main = &kubelet.ConfigFile{Path: site.configPath, Content: site.config.Content}
 	default:
-		// Only a running kubelet shows that it has no config at all.
-		isKnown = base.PID != 0 && site.configPath == ""
+		isKnown = site.hasNoConfig
 	}
 	config, err := base.EffectiveConfig(main, site.configDropIns)
 	if err != nil {
@@ -91,7 +91,7 @@ func renderKubeletConfig(join *Join, site joinSite, flags flagList) (rendering, 
 	}
 
 	out.warnings = flags.override(config, isKnown, join)
-	if isKnown && config.ClientCAFile == "" {
+	if config.ClientCAFile == "" && (isKnown || site.clientCAIsRecorded) {
 		flags.set("client-ca-file", defaultPaths.ca)
 	}
 	config, err = base.With(flags.added...).EffectiveConfig(main, site.configDropIns)
@@ -129,7 +129,7 @@ func renderOwnConfig(join *Join, site joinSite, base kubelet.Kubelet) (file rend
 		path:            site.configPath,
 		role:            roleKubeletConfig,
 		content:         content,
-		mode:            0o644,
+		mode:            cmp.Or(site.config.Mode, 0o644),
 		keepsEdits:      !isDamaged || hasAdditions(content),
 		overwritesEdits: isDamaged,
 	}, text, nil

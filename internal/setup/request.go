@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"cmp"
 	"net"
 	"slices"
 
@@ -40,6 +39,8 @@ func (q Request) namesWholeCluster() bool {
 	return q.From != "" || q.ClusterID != "" || q.Server != "" && q.CAFile != ""
 }
 
+func (q Request) namesServerOrCA() bool { return q.Server != "" || q.CAFile != "" || q.From != "" }
+
 // isAboutJoin reports whether a flag that only a join has is given.
 func (q Request) isAboutJoin() bool {
 	return q.Rejoin || q.givesAny("server", "certificate-authority", "from", "cluster", "join", "node-name",
@@ -70,8 +71,8 @@ func (q Request) check() error {
 			return badinput.Errorf("--%s is empty", flag).WithFix(clusterFix)
 		}
 	}
-	byServer := q.Server + q.CAFile
-	if byServer+q.From+q.ClusterID != cmp.Or(byServer, q.From, q.ClusterID) {
+	ways := without([]string{q.Server + q.CAFile, q.From, q.ClusterID}, []string{""})
+	if len(ways) > 1 {
 		return badinput.Errorf("the cluster is named in more than one way").WithFix(clusterFix)
 	}
 	if q.Given("node-name") {
@@ -95,10 +96,16 @@ func checkKubeletSettings(addresses, labels, taints []string) error {
 			return err
 		}
 	}
+	var seen []string
 	for _, taint := range taints {
 		if err := kubelet.CheckTaint(taint); err != nil {
 			return err
 		}
+		if slices.Contains(seen, taintID(taint)) {
+			return badinput.Errorf("the taint %s is given twice, and the API server would refuse the node", taintID(taint)).
+				WithFix("give each key once for each effect")
+		}
+		seen = append(seen, taintID(taint))
 	}
 	return nil
 }

@@ -15,8 +15,8 @@ import (
 // mayNeedRoles reports whether the run may have changed who the machine is to its cluster.
 func (d decision) mayNeedRoles(q Request) bool {
 	// The server has just shown that it knows the node, or that it would let it in.
-	verdict := d.membership.verdict
-	if q.Rejoin || verdict == rejected || verdict == sameCluster && d.earlier.Stanza != nil && !q.namesIdentity() {
+	isKnownThere := d.membership.verdict == sameCluster && d.earlier.Stanza != nil && !q.namesIdentity()
+	if q.Rejoin || isKnownThere {
 		return false
 	}
 	changesIdentity := q.identityIsForJoin() && q.namesIdentity()

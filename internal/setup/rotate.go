@@ -40,8 +40,9 @@ func (c *changes) setAside(paths []string) error {
 	return nil
 }
 
-// updateIssued gives kubelet's own kubeconfig the server and the CA. It needs no backup, and one might hold a key.
-func (c *changes) updateIssued(own issued, named clientcmdv1.Cluster) error {
+// updateIssued gives kubelet's own kubeconfig the server and the CA.
+// One that has been edited is backed up, unless that would copy a key.
+func (c *changes) updateIssued(own issued, named clientcmdv1.Cluster, isEdited bool) error {
 	config, err := credential.ParseKubeconfig(own.path, own.file.Content, "")
 	if err != nil {
 		return err
@@ -56,10 +57,26 @@ func (c *changes) updateIssued(own issued, named clientcmdv1.Cluster) error {
 	if err != nil {
 		return err
 	}
+	var backup string
+	if isEdited && len(config.User.ClientKeyData) == 0 {
+		backup = c.backUp(own.path, own.file)
+		c.record.Backups = append(c.record.Backups, backup)
+	}
 	c.addStep(own.path, own.file, after)
-	c.report(own.path, Changed, "")
+	c.report(own.path, Changed, backup)
 	c.affectsKubelet = true
 	return nil
+}
+
+// backUpOnce keeps a copy of kubelet's own kubeconfig, unless an earlier run has.
+func (c *changes) backUpOnce(own issued, why string) {
+	if slices.ContainsFunc(c.record.Backups, func(path string) bool { return strings.HasPrefix(path, own.path+".bak") }) {
+		return
+	}
+	backup := c.backUp(own.path, own.file)
+	c.record.Backups = append(c.record.Backups, backup)
+	c.report(backup, Created, "")
+	c.note(why+", so a copy is kept as "+backup, "")
 }
 
 // updateClientCA puts the cluster's CAs in the place of its old ones, in a client CA file that is the operator's

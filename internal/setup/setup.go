@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -20,6 +21,8 @@ type decision struct {
 	membership membership
 	// described is set if Resource Manager has just answered.
 	described *aks.Cluster
+	// asked is the join that the flags ask for. spec has it too, unless membership leaves the join alone.
+	asked Join
 }
 
 // Setup brings the node into line with its record and q.
@@ -41,6 +44,7 @@ func (r Runner) Setup(ctx context.Context, q Request) (*Plan, error) {
 		if disagreement, ok := errors.AsType[systemdDisagrees](err); ok {
 			// systemd has the last word. All has been rolled back, so do it again without a drop-in.
 			n.base.Unknown = string(disagreement)
+			n.installed = n.base
 			d.site.base = n.base
 			return r.carryOut(ctx, n, d, q)
 		}
@@ -62,8 +66,9 @@ func (r Runner) decide(ctx context.Context, n node, q Request) (decision, error)
 		}
 	}
 
-	hasPulls := d.spec.Pulls != nil || n.record.pathOf(roleProviderConfig) != "" && pullFlags(n.record.Flags) != nil
-	if q.NoACR || !hasPulls && !q.addsPulls() {
+	hasUnreadPulls := n.record.pathOf(roleProviderConfig) != "" && pullFlags(n.record.Flags) != nil
+	wantsPulls := d.spec.Pulls != nil || hasUnreadPulls || q.addsPulls()
+	if q.NoACR || !wantsPulls {
 		return d, nil
 	}
 	site, err := n.pullSite()
@@ -93,7 +98,7 @@ func (r Runner) decideJoin(ctx context.Context, n node, d decision, earlier Join
 	if err != nil {
 		return decision{}, err
 	}
-	m, err := r.look(ctx, n, site, earlier, join, q.Rejoin)
+	m, err := r.look(ctx, n, site, earlier, join, q)
 	if (err != nil || m.cause != nil) && described != nil && described.WhyUnreachable() != "" {
 		r.Log.Notify(described.WhyUnreachable())
 	}
@@ -101,42 +106,45 @@ func (r Runner) decideJoin(ctx context.Context, n node, d decision, earlier Join
 		return decision{}, err
 	}
 
-	if m.verdict == rejected {
-		// The other flags were meant for that server too.
-		if earlier.Stanza == nil {
-			join.Cluster = *m.present
-			join.AKS = nil
-			join.ClusterDNS = earlier.ClusterDNS
-		} else {
-			join, err = r.resolveJoin(ctx, n, earlier, Request{Given: func(string) bool { return false }})
-			if err != nil {
-				return decision{}, err
-			}
-		}
-	} else {
-		join.Former = formerCluster(m, earlier)
-	}
-
-	d.spec.Join = &join
-	d.spec.JoinIsUnread = false
-	d.site.join = &site
 	d.earlier = earlier
 	d.membership = m
 	d.described = described
+	d.asked = join
+	if m.leavesJoinAlone() {
+		return d, nil
+	}
+	join = r.withFormer(join, m, earlier, q)
+	d.spec.Join = &join
+	d.spec.JoinIsUnread = false
+	d.site.join = &site
 	return d, nil
 }
 
-// formerCluster returns what kubelet still needs, if its certificate keeps it where it was.
-func formerCluster(m membership, earlier Join) *Former {
+// withFormer returns join with what kubelet still needs, if its certificate keeps it in the cluster that it is in.
+func (r Runner) withFormer(join Join, m membership, earlier Join, q Request) Join {
+	former := earlier.Former
+	join.Former = nil
 	staysBehind := m.verdict == otherCluster || m.verdict == unverified
-	if !staysBehind || !m.own.isInUse() {
-		return nil
+	keepsCertificate := join.Mode.UsesCertificate() && m.own.isInUse()
+	switch {
+	case keepsCertificate && staysBehind && former != nil:
+		join.Former = former
+	case keepsCertificate && staysBehind:
+		ca := encodeBundle(authorities(m.own.cluster))
+		join.Former = &Former{CA: ca, ClusterDNS: earlier.ClusterDNS, NodeName: earlier.NodeName}
+	case keepsCertificate && former != nil && m.verdict != mustBootstrap && q.namesServerOrCA() && isCalledOff(former, join):
+		r.Log.Notify("the node stays in its cluster, so it keeps the name and the DNS address that it has there")
+		join.NodeName = cmp.Or(q.NodeName, former.NodeName)
+		if !q.Given("cluster-dns") {
+			join.ClusterDNS = former.ClusterDNS
+		}
 	}
-	if earlier.Former != nil {
-		return earlier.Former
-	}
-	ca := encodeBundle(decodeBundle(m.own.cluster.CertificateAuthorityData))
-	return &Former{CA: ca, ClusterDNS: earlier.ClusterDNS}
+	return join
+}
+
+// isCalledOff reports whether join names the former cluster again.
+func isCalledOff(former *Former, join Join) bool {
+	return sameItems(decodeBundle(former.CA), authorities(join.Cluster))
 }
 
 // carryOut renders d, applies what differs from the disk, and sees to kubelet's restart.
@@ -159,6 +167,10 @@ func (r Runner) carryOut(ctx context.Context, n node, d decision, q Request) (*P
 	for _, warning := range slices.Concat(out.warnings, n.lostFlags(next, out.unknown)) {
 		r.Log.Notify("warning: " + warning)
 	}
+	byHand := n.flagsByHand(out)
+	if out.unknown != "" || n.flagsWereAddedByHand() {
+		next = n.installed
+	}
 	reason := n.restartReason(c, next)
 	var toConfirm *kubelet.Kubelet
 	if len(out.flags) > 0 && out.unknown == "" {
@@ -174,11 +186,22 @@ func (r Runner) carryOut(ctx context.Context, n node, d decision, q Request) (*P
 		plan.hasHeadline = true
 		steps = slices.Insert(steps, 0, *headline)
 	}
-	plan.Next = slices.Concat(steps, plan.Next)
-	if out.unknown != "" {
-		return plan, nil // it must not start without the flags
+	plan.Next = slices.Concat(steps, plan.Next, byHand)
+	if byHand != nil || n.isRenamed(d) {
+		return plan, nil // a restart would not help before those steps
 	}
 	return plan, r.restart(ctx, plan, next, reason)
+}
+
+// isRenamed reports whether this run gives kubelet a name that its certificate is not for.
+func (n node) isRenamed(d decision) bool {
+	return d.site.join != nil && d.spec.Join.NodeName != d.earlier.NodeName && n.cannotRegister(*d.spec.Join, d.membership)
+}
+
+// cannotRegister reports whether kubelet keeps a certificate that is for another name than it will have.
+func (n node) cannotRegister(join Join, m membership) bool {
+	keepsCertificate := join.Mode.UsesCertificate() && m.own.isInUse() && m.verdict != mustBootstrap
+	return keepsCertificate && join.Former == nil && n.isForAnotherName(m.own, join)
 }
 
 // lostFlags warns of flags that kubelet has now, will not have as next, and did not get from setup.
@@ -187,10 +210,9 @@ func (n node) lostFlags(next kubelet.Kubelet, unknown string) []string {
 		return nil
 	}
 	var names []string
-	for _, arg := range without(n.installed.Args, slices.Concat(next.Args, n.record.Flags)) {
-		if strings.HasPrefix(arg, "-") {
-			names = append(names, safetext.FirstWord(arg))
-		}
+	stillGiven := kubelet.JoinedFlags(next.Args)
+	for _, flag := range without(kubelet.JoinedFlags(n.installed.Args), slices.Concat(stillGiven, n.record.Flags)) {
+		names = append(names, safetext.FirstWord(flag))
 	}
 	if names == nil {
 		return nil

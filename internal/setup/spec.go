@@ -57,6 +57,8 @@ type AKS struct {
 type Former struct {
 	CA         []byte   `json:"ca,omitempty"`
 	ClusterDNS []string `json:"clusterDNS,omitempty"`
+	// NodeName is what Join's was. The certificate is for that name.
+	NodeName string `json:"nodeName,omitempty"`
 }
 
 // Pulls is how the node pulls images.
@@ -74,6 +76,14 @@ func (j *Join) clientCA() []byte {
 		return j.Cluster.CertificateAuthorityData
 	}
 	return encodeBundle(union(decodeBundle(j.Former.CA), decodeBundle(j.Cluster.CertificateAuthorityData)))
+}
+
+// hostnameOverride returns the name that kubelet must be given, or "".
+func (j *Join) hostnameOverride() string {
+	if j.Former == nil {
+		return j.NodeName
+	}
+	return j.Former.NodeName
 }
 
 // dnsAddresses returns the name servers that pods get.

@@ -24,11 +24,15 @@ func (d decision) headline() *Step {
 			"To join the cluster that you named, once this machine has its roles there",
 			safetext.Excerpt(d.spec.Join.Cluster.Server), m.own.path)
 		return &Step{What: what, Command: rejoinCommand}
-	case m.verdict == rejected:
+	case m.verdict == notAdmitted:
+		what := fmt.Sprintf("The node has not moved, and its join is left as it was: %v. "+
+			"Once this machine has its roles in that cluster, run this command again with", m.cause)
+		return &Step{What: what, Command: "--rejoin --restart"}
+	case m.verdict == cutsOff:
 		what := fmt.Sprintf("Warning: the node has not moved, and its join is left as it was, because %v. "+
 			"To prepare for a new CA, give a file with the old one and the new", m.cause)
 		return &Step{What: what}
-	case m.verdict == unverified && m.own.isInUse():
+	case m.verdict == unverified && d.spec.Join.Former != nil:
 		what := fmt.Sprintf("Warning: the node has not moved, because %v. "+
 			"kubelet keeps to the server and the CA in %s. Once that server answers, run", m.cause, m.own.path)
 		return &Step{What: what, Command: rejoinCommand}
@@ -43,8 +47,8 @@ func (r Runner) stepsAfterSetup(ctx context.Context, n node, d decision, out ren
 	var steps []Step
 	perPod := d.site.pulls != nil && provider.IsPerPod(d.spec.Pulls.Entry)
 	switch {
-	case d.site.join != nil && d.mayNeedRoles(q):
-		steps = append(steps, r.grantStep(ctx, *d.spec.Join, perPod, q))
+	case d.site.join != nil && d.mayNeedRoles(q), d.membership.verdict == notAdmitted:
+		steps = append(steps, r.grantStep(ctx, d.asked, perPod, q))
 	case perPod:
 		steps = append(steps, Step{
 			What:    "As a cluster admin, once for the cluster, let nodes ask for their pods' tokens",
@@ -59,10 +63,7 @@ func (r Runner) stepsAfterSetup(ctx context.Context, n node, d decision, out ren
 		steps = slices.Concat(steps, r.aksSteps(ctx, n, d), r.modeChangeSteps(ctx, n, d, q), n.joinSteps(d, out))
 	}
 
-	switch {
-	case out.unknown != "":
-		steps = append(steps, addFlagsStep(out.unknown, out.flags))
-	case len(out.flags) > 0 && !n.machine.IsEnabled(n.base.Unit):
+	if len(out.flags) > 0 && out.unknown == "" && !n.machine.IsEnabled(n.base.Unit) {
 		steps = append(steps,
 			Step{What: "Have kubelet start at boot", Command: shellCommand("systemctl", "enable", n.base.Unit)})
 	}
@@ -75,23 +76,43 @@ func isWritableByUsers(path string) bool {
 	})
 }
 
-func addFlagsStep(why string, flags []string) Step {
-	step := Step{
-		What: "setup does not know how to give this kubelet its flags. Add these, and restart it. " +
-			"If it has one of them already, start it as it is and run setup again. (" + safetext.Line(why) + ")",
-		Command: shellCommand(flags...),
-	}
-	if runtime.GOOS == "windows" {
-		// A POSIX shell's quotes would become part of the paths.
-		words := slices.Clone(flags)
-		for i, word := range words {
-			if strings.Contains(word, " ") {
-				words[i] = `"` + word + `"`
-			}
+// flagsByHand returns the steps that do a drop-in's work where there can be none. It is nil if kubelet has its flags.
+func (n node) flagsByHand(out rendering) []Step {
+	if !n.flagsWereAddedByHand() {
+		if out.unknown == "" {
+			return nil
 		}
-		step.Command = strings.Join(words, " ")
+		return []Step{addFlagsStep(out.unknown, out.flags)}
 	}
-	return step
+	var steps []Step
+	unwanted := without(n.record.Flags, out.flags)
+	if stillGiven := without(unwanted, without(unwanted, n.installed.Args)); stillGiven != nil {
+		steps = append(steps, Step{What: "Take these flags away from kubelet", Command: flagWords(stillGiven)})
+	}
+	if lacking := without(out.flags, n.installed.Args); lacking != nil {
+		steps = append(steps, addFlagsStep(n.base.Unknown, lacking))
+	}
+	return steps
+}
+
+func addFlagsStep(why string, flags []string) Step {
+	what := "setup does not know how to give this kubelet its flags. Add these, and restart it. " +
+		"If it has one of them already, start it as it is and run setup again. (" + safetext.Line(why) + ")"
+	return Step{What: what, Command: flagWords(flags)}
+}
+
+func flagWords(flags []string) string {
+	if runtime.GOOS != "windows" {
+		return shellCommand(flags...)
+	}
+	// A POSIX shell's quotes would become part of the paths.
+	words := slices.Clone(flags)
+	for i, word := range words {
+		if strings.Contains(word, " ") {
+			words[i] = `"` + word + `"`
+		}
+	}
+	return strings.Join(words, " ")
 }
 
 // joinSteps say what kubelet's own files leave to do.
@@ -100,20 +121,18 @@ func (n node) joinSteps(d decision, out rendering) []Step {
 	add := func(what, command string) { steps = append(steps, Step{What: what, Command: command}) }
 	join, m := d.spec.Join, d.membership
 	name := n.nodeName(*join)
-	keepsCertificate := join.Mode.UsesCertificate() && m.own.isInUse() && m.verdict != mustBootstrap
 	hasKubeadmsConfig := out.config != nil && out.kubeletConfig == ""
 
 	switch {
-	case !join.Mode.UsesCertificate() || m.verdict == mustBootstrap || join.Former != nil:
-	case keepsCertificate && m.own.certificate.Subject.CommonName != cluster.NodePrefix+name:
+	case n.cannotRegister(*join, m):
 		add("kubelet's certificate is for "+safetext.Excerpt(m.own.certificate.Subject.CommonName)+
 			", so it cannot register as "+name+". Have it bootstrap again", rejoinCommand)
 	case m.verdict == sameCluster && m.own.losesItsIssuer(join.Cluster.CertificateAuthorityData):
 		add("kubelet's certificate is from the CA that is being dropped. When the API server stops accepting it, run",
 			rejoinCommand)
-	case m.own.config != nil && !m.own.namesCertificate():
-		add("kubelet will write over the credential in "+m.own.path+
-			" when it bootstraps; keep a copy if you want one", "")
+	case m.verdict == ownIsEdited:
+		add(m.own.path+" has another server or CA than the record, and is left alone. To have every file agree with it",
+			shellCommand("arclogin", "setup", "--from", m.own.path))
 	case join.Mode == cluster.Kubeadm && !m.own.file.Exists && !hasKubeadmsConfig:
 		add("Once it has its roles, join it",
 			shellCommand("kubeadm", "join", "--discovery-file", defaultPaths.kubeconfig, "--node-name", name))

@@ -2,6 +2,7 @@ package setup
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"github.com/arclogin/arclogin/internal/badinput"
@@ -17,8 +18,11 @@ func (n node) takeBackAll(needs needs, leaving bool) (*changes, kubelet.Kubelet,
 			WithFix("restore the record; or run 'arclogin setup --no-acr', which makes a new one from the files, " +
 				"and then this again")
 	}
-	u := undoing{node: n, changes: newChanges(n.disk, n.record), needs: needs, stays: map[Role]string{}}
+	u := undoing{node: n, changes: n.newChanges(), needs: needs, stays: map[Role]string{}}
 	u.next = n.base.With(needs.flags...)
+	if n.flagsWereAddedByHand() && !leaving {
+		u.next.Args = slices.Concat(n.installed.Args, needs.flags) // they stay until the operator takes them out
+	}
 	u.changes.record.Flags = needs.flags
 	if needs.byToken {
 		u.changes.record.Spec.Join = n.record.Spec.Join
@@ -159,8 +163,7 @@ func (u *undoing) explain() error {
 		c.note("kubelet still has arclogin as a provider: take that out before removing the program, "+
 			"or kubelet will not start", "")
 	}
-	wereAddedByHand := u.node.base.Unknown != "" && u.node.record.file(kubelet.DropInPath) == nil
-	if wereAddedByHand && len(c.files) > 0 && !u.node.base.Embedded {
+	if u.node.flagsWereAddedByHand() && len(c.files) > 0 && !u.node.base.Embedded {
 		c.note("Take out the flags that were added to kubelet by hand: "+
 			"it does not start if they name a file that is gone", "")
 		if len(u.needs.flags) > 0 {

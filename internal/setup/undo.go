@@ -1,10 +1,13 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/arclogin/arclogin/internal/kubelet"
 )
 
 // Undo takes back what setup wrote, but for what has been edited, and what a joined node needs to stay in its cluster.
@@ -16,6 +19,9 @@ func (r Runner) Undo(ctx context.Context) (*Plan, error) {
 		}
 		c, next, err := n.takeBackAll(needs, false)
 		if err != nil {
+			return nil, err
+		}
+		if err := n.nameSetAsideFiles(c); err != nil {
 			return nil, err
 		}
 		if err := n.closeRecord(c); err != nil {
@@ -34,6 +40,15 @@ func (r Runner) Undo(ctx context.Context) (*Plan, error) {
 		}
 		return plan, r.restart(ctx, plan, next, reason)
 	})
+}
+
+func (n node) nameSetAsideFiles(c *changes) error {
+	files, err := n.setAsideFiles(cmp.Or(n.namedPath(kubelet.KubeconfigFlag), defaultPaths.issued))
+	if len(files) > 0 {
+		c.note("These were set aside and are left alone, though their certificate may still be valid. To remove them",
+			shellCommand(append([]string{"rm", "--"}, files...)...))
+	}
+	return err
 }
 
 // closeRecord removes the record and the directories that setup made, unless files stay. It names all that does.
