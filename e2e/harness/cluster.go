@@ -117,7 +117,8 @@ func (l *Lab) StartAPIServer(c Cluster) (stop func()) {
 	ca := write("signer.crt", emulator.CertificatePEM(c.CA.Certificate))
 	write("signer.key", testhost.Must(emulator.KeyPEM(c.CA.Key))(l))
 	admin := write("admin.crt", issue(pkix.Name{CommonName: "admin", Organization: []string{"system:masters"}}))
-	testhost.Write(l.T, c.AdminFile(), kubeconfig("https://"+c.Address(), ca, "{client-certificate: "+admin+", client-key: cluster.key}"))
+	adminUser := "{client-certificate: " + admin + ", client-key: cluster.key}"
+	testhost.Write(l.T, c.AdminFile(), kubeconfig("https://"+c.Address(), ca, adminUser))
 
 	lookups := l.issuerLookups()
 	stop = l.Start(c.Prefix+"apiserver", "kube-apiserver",

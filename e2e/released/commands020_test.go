@@ -39,14 +39,16 @@ var rows020 = []row{
 	{`echo edge.azurecr.io | arclogin docker-credential get`,
 		`"ServerURL": "edge.azurecr.io",\s+"Username": "00000000-0000-0000-0000-000000000000",\s+"Secret": "\{.*` + system},
 	{`ln -s arclogin docker-credential-arclogin
-	  echo edge.acr.example | ./docker-credential-arclogin get --registry-suffix acr.example --registry-audience https://containerregistry.azure.net`, system},
+	  echo edge.acr.example | ./docker-credential-arclogin get --registry-suffix acr.example \
+	    --registry-audience https://containerregistry.azure.net`, system},
 	{`echo a.example | arclogin docker-credential get || echo $?`, `^credentials not found in native keychain\n1\n$`},
 	{`for action in list erase version; do arclogin docker-credential $action; done`, `^\{\}\narclogin [^\n]*\n$`},
 	{`arclogin docker-credential store >/dev/null || echo $?`, `^2\n$`},
 
 	// Applying the output again must replace the objects that 0.2.0's made, so their names are promised too.
 	{`arclogin rbac --server-id api://edge`, `"arclogin-bootstrap-` + system + `".*"arclogin-renew"`},
-	{`arclogin rbac --join kubeadm --user $OBJECT --group $TENANT`, `kind: User, name: "` + user + `".*kind: Group, name: "` + emulator.TenantID},
+	{`arclogin rbac --join kubeadm --user $OBJECT --group $TENANT`,
+		`kind: User, name: "` + user + `".*kind: Group, name: "` + emulator.TenantID},
 	{`arclogin rbac --join impersonate --node-name edge-07`, `system:node:edge-07.*"arclogin-node-edge-07-` + system},
 	{`arclogin rbac --join direct --per-pod`, `"arclogin-direct-` + system + `".*"arclogin-per-pod"`},
 

@@ -134,7 +134,8 @@ func (m machine) expectSettings(node oldNode) {
 	}
 	// A second kubeconfig would be another way of joining.
 	for path, e := range now {
-		if _, existed := node.after[path]; !existed && strings.HasPrefix(path, "etc/kubernetes/") && strings.Contains(e.content, "get-token") {
+		_, existed := node.after[path]
+		if !existed && strings.HasPrefix(path, "etc/kubernetes/") && strings.Contains(e.content, "get-token") {
 			m.t.Errorf("/%s is new:\n%s", path, e.content)
 		}
 	}
@@ -150,7 +151,8 @@ func saysAllOf(path string, old, now entry) bool {
 		// kubelet's flags, and the unit's own variables that hold more.
 		words := regexp.MustCompile(`(--[a-z-]+=|\$KUBELET_)[^\s"]*`)
 		kept := words.FindAllString(now.content, -1)
-		return !slices.ContainsFunc(words.FindAllString(old.content, -1), func(word string) bool { return !slices.Contains(kept, word) })
+		isLost := func(word string) bool { return !slices.Contains(kept, word) }
+		return !slices.ContainsFunc(words.FindAllString(old.content, -1), isLost)
 	}
 	var oldDocument, document any
 	if yaml.Unmarshal([]byte(old.content), &oldDocument) != nil || yaml.Unmarshal([]byte(now.content), &document) != nil {
@@ -210,7 +212,9 @@ func TestSetupJSON(t *testing.T) {
 	const bootstrap, providers = "/etc/kubernetes/bootstrap-kubelet.conf", "/etc/kubernetes/credential-providers.yaml"
 	node := readNode(t, "replaced")
 	m := newMachine(t, node.before)
-	first := []string{"changed true", "changed " + bootstrap + " " + bootstrap + ".bak", "created " + providers, "next arclogin doctor --node"}
+	first := []string{
+		"changed true", "changed " + bootstrap + " " + bootstrap + ".bak", "created " + providers, "next arclogin doctor --node",
+	}
 	for _, c := range []struct{ flags, want []string }{
 		{append([]string{"--dry-run"}, node.flags...), first},
 		{append([]string{"--restart", "--kubelet-version", "1.34", "--verbose"}, node.flags...), first},
@@ -228,7 +232,8 @@ func TestSetupJSON(t *testing.T) {
 	// The CA stays for a node that has joined.
 	m = newMachine(t, readNode(t, "plain").after)
 	testhost.Write(t, m.root+"/etc/kubernetes/kubelet.conf", "users: [{name: node, user: {client-certificate: /node.pem}}]\n")
-	if got := planFacts(t, m.arclogin(0, "setup", "--undo", "-o", "json")); !slices.Contains(got, "kept /etc/kubernetes/arclogin-ca.crt") {
+	got := planFacts(t, m.arclogin(0, "setup", "--undo", "-o", "json"))
+	if !slices.Contains(got, "kept /etc/kubernetes/arclogin-ca.crt") {
 		t.Errorf("the CA is not kept: %q", got)
 	}
 }

@@ -66,7 +66,8 @@ func (n *node) leave() {
 
 	n.Expect(n.sh("systemctl show --property=ActiveState kubelet"), "=inactive")
 	left := n.sh(`grep -rlE 'PRIVATE KEY|client-key|get-token' /etc/kubernetes /var/lib/kubelet | sort | xargs sha256sum
-		find /etc/arclogin /etc/kubernetes /var/lib/kubelet/pki -name '*kubelet-client*' -o -name '*.conf*' -o -name 'setup.*' 2>/dev/null || true`)
+		find /etc/arclogin /etc/kubernetes /var/lib/kubelet/pki \
+			-name '*kubelet-client*' -o -name '*.conf*' -o -name 'setup.*' 2>/dev/null || true`)
 	if left != before {
 		n.Errorf("want only:\n%s\nbut the node has:\n%s", before, left)
 	}

@@ -98,8 +98,8 @@ func (n *node) killAndRunAgain(step int, want string) (where string) {
 // filesAfterRejoin lists the joinFiles, with the hashes of those that are the same after any --rejoin.
 // It leaves out what the new kubelet may be writing, and names any file that still has the old credential.
 func (n *node) filesAfterRejoin() string {
-	return n.sh(`find ` + joinFiles + ` -type f ! -name kubelet.conf ! -name 'kubelet-client*.pem' ! -name 'kubelet-client*.tmp' \
-			! -name setup.json | sort | xargs sha256sum
+	return n.sh(`find ` + joinFiles + ` -ignore_readdir_race -type f ! -name setup.json \
+			! -name kubelet.conf ! -name 'kubelet-client*.pem' ! -name 'kubelet-client*.tmp' | sort | xargs sha256sum
 		ls -A /etc/arclogin
 		tar -dPf cut-off.tar /etc/kubernetes/kubelet.conf >/dev/null 2>&1 && echo the old kubeconfig is in use
 		tar -dPf cut-off.tar ` + certificateFile + ` >/dev/null 2>&1 && echo the old certificate is in use

@@ -78,7 +78,8 @@ func (n *node) getsAServingCertificate() {
 	n.restartBy(steps[0])
 	var request string
 	n.poll("csr-", func() string {
-		request = n.kubectl("get", "csr", "--field-selector=spec.signerName=kubernetes.io/kubelet-serving", "--output=jsonpath={.items[*].metadata.name}")
+		request = n.kubectl("get", "csr", "--field-selector=spec.signerName=kubernetes.io/kubelet-serving",
+			"--output=jsonpath={.items[*].metadata.name}")
 		return request
 	})
 	n.Expect(n.adminSh("REQUEST="+strings.Fields(request)[0]+"\n"+steps[1]), guestIP, "approved")

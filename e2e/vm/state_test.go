@@ -54,7 +54,8 @@ func (n *node) awaitStartAfter(earlier string) {
 func (n *node) awaitHeartbeat() {
 	n.Helper()
 	renewed := func() string {
-		return n.kubectl("get", "lease", nodeName, "--namespace=kube-node-lease", "--ignore-not-found", "--output=jsonpath={.spec.renewTime}")
+		return n.kubectl("get", "lease", nodeName, "--namespace=kube-node-lease",
+			"--ignore-not-found", "--output=jsonpath={.spec.renewTime}")
 	}
 	earlier := renewed()
 	n.poll("true", func() string { return fmt.Sprint(renewed() != earlier) })

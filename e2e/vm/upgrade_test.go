@@ -66,5 +66,6 @@ func (n *node) plantFilesOf020() {
 // expectClusterDNS reads the resolv.conf that kubelet gave a pod.
 func (n *node) expectClusterDNS(pod string) {
 	n.Helper()
-	n.Expect(n.readInPod(pod, "/etc/resolv.conf"), "nameserver "+clusterDNS+"\n", "search default.svc.cluster.local svc.cluster.local cluster.local")
+	n.Expect(n.readInPod(pod, "/etc/resolv.conf"),
+		"nameserver "+clusterDNS+"\n", "search default.svc.cluster.local svc.cluster.local cluster.local")
 }
