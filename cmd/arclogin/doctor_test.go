@@ -90,7 +90,7 @@ func TestEachFaultGivesOneFailure(t *testing.T) {
 			host := []string{"run", "--state-dir", keys, "--cloud", "--fault", string(fault), "--"}
 			doctor := []string{testhost.Binary("arclogin"), "doctor", "-o", "json", "--registry", "edge-a1b2.azurecr.io/team/app:1"}
 			if want[1] == "4" {
-				doctor = append(doctor, "--timeout=1500ms")
+				doctor = append(doctor, "--timeout=4s")
 			}
 			switch {
 			case strings.HasPrefix(string(fault), "vm-"):

@@ -311,8 +311,8 @@ func TestLeaveDeletesKubeletsCredentialsAndNoOtherKey(t *testing.T) {
 
 func TestChangesThatOnlyAnAdminCanFinishAreNamed(t *testing.T) {
 	n, _ := joinedNode(t, nil, "--node-labels old=1,same=1")
-	expect(t, n.run(advice.OK, "setup --node-labels same=1,site=oslo --register-with-taints edge=true:NoSchedule"), "has registered already",
-		"kubectl label --overwrite node pi-1 site=oslo old- && kubectl taint --overwrite node pi-1 edge=true:NoSchedule")
+	expect(t, n.run(advice.OK, "setup --node-labels same=1,site=oslo,edge --register-with-taints edge=true:NoSchedule"), "has registered already",
+		"kubectl label --overwrite node pi-1 site=oslo edge= old- && kubectl taint --overwrite node pi-1 edge=true:NoSchedule")
 	expect(t, n.run(advice.OK, "setup --join impersonate"), "rm -- /"+issuedFile+" /"+datedCert+" /"+currentCert,
 		"kubectl delete clusterrolebinding arclogin-bootstrap-", "kubectl delete clusterrolebinding arclogin-approve-", "!arclogin-renew")
 }
