@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -49,7 +50,7 @@ func doctorCommand() command {
 					return err
 				}
 				// The report has a check for these warnings.
-				d.Overruled = append(overruled, invocation.OnlyForGetToken(sys.env.Get)...)
+				d.Overruled = slices.Concat(overruled, invocation.OnlyForGetToken(sys.env.Get))
 				d.KubeletVersion = *version
 				d.Env, d.Machine, d.Dial, d.Log = sys.env, sys.machine, sys.dial, sys.log(d.Token.Verbose.Value)
 				return runDoctor(ctx, sys, d, *wait, format)

@@ -47,7 +47,7 @@ func (t transaction) apply(d disk, trace func(string), confirm func() error) err
 	}
 	if err != nil {
 		if errBack := t.rollBack(d, trace); errBack != nil {
-			return fmt.Errorf("%w; the next run will finish taking this one back, which failed too: %v", err, errBack)
+			return fmt.Errorf("%w; the next run will finish taking this one back, which failed too: %w", err, errBack)
 		}
 		return err
 	}

@@ -51,7 +51,7 @@ func readEntry(path string, file state) (*provider.Entry, error) {
 		return nil, nil // it names no identity, so there is none to lose
 	}
 	if _, err := provider.ParseEntry(*entry); err != nil {
-		return nil, fmt.Errorf("%s %w: %v", path, errBadEntry, err)
+		return nil, fmt.Errorf("%s %w: %w", path, errBadEntry, err)
 	}
 	return entry, nil
 }
