@@ -34,6 +34,8 @@ type Check struct {
 	summary string
 	code    advice.Code
 	facts   Facts
+	// cause is the error that a failure explains, if there was one.
+	cause error
 	// blocker is what keeps the checks that need this one from running.
 	blocker gate
 }
@@ -80,7 +82,9 @@ func misconfigured(detail string, r remedy) Check { return failed(advice.BadInpu
 // explained is the failure that the other commands would report for err.
 func explained(err error) Check {
 	a := advice.For(err, runtime.GOOS)
-	return failed(a.Code, a.Cause, fix(a.Hint))
+	check := failed(a.Code, a.Cause, fix(a.Hint))
+	check.cause = err
+	return check
 }
 
 func (c Check) withSummary(summary string) Check {

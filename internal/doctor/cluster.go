@@ -57,15 +57,20 @@ func checkMembership(
 	}
 	token, stanza := checkStanza(ctx, tokenFile, after(join), after(identity...), timeout)
 
+	livesOnToken := files.issued == nil && !n.joinMode().UsesCertificate()
 	canConnect := after(join)
-	if files.issued == nil {
+	if files.issued == nil && !livesOnToken {
 		canConnect = after(stanza)
 	}
 	info, errReach := reach(ctx, inUse, canConnect)
-	if sharesCause(n, identity, errReach) {
+	isCutOff := sharesCause(n, identity, errReach)
+	if isCutOff {
 		canConnect = after(identity...)
 	}
 	server := canConnect.run("api-server", func() Check { return checkKubeletsServer(ctx, n, info, errReach) })
+	if isCutOff {
+		server.facts.NodeReady = new(false) // the check is skipped, but a monitor must still hear of it
+	}
 	clock := after(server).run("clock", func() Check { return checkClock(info.Date, time.Now()) })
 
 	var certificate Check
@@ -85,9 +90,12 @@ func checkMembership(
 		}
 		return checkRoles(ctx, n, who)
 	})
+	if livesOnToken && (isShutOut(authentication) || isShutOut(authorization)) {
+		authorization.facts.NodeReady = new(false) // kubelet's own requests are refused too
+	}
 	checks := []Check{file, join, stanza, server, clock, same, authentication, authorization}
 
-	if files.issued == nil && !n.joinMode().UsesCertificate() {
+	if livesOnToken {
 		who.Impersonates = true
 		return checks, session{api: inUse.api, who: who, gate: after(authorization)}
 	}
@@ -101,6 +109,11 @@ func checkMembership(
 		return checks, session{gate: after(certificate).or("a certificate")}
 	}
 	return checks, session{api: files.issued.api, gate: after(certificate)}
+}
+
+// isShutOut reports whether the server refused the token or its bearer, and not merely doctor's question about them.
+func isShutOut(c Check) bool {
+	return c.code == advice.TokenRefused && apiserver.ReasonOf(c.cause) != apiserver.ReviewRefused
 }
 
 // sharesCause reports whether a container that is not on the host's network explains both the agent and the server.

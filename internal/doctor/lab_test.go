@@ -56,7 +56,7 @@ rotateCertificates: true
 var labToken = "e30." +
 	base64.RawURLEncoding.EncodeToString([]byte(`{"oid":"the-oid","aud":"`+invocation.AKSServerID+`"}`)) + ".c2ln"
 
-// fakeCluster accepts any token, and the certificates of its own CA.
+// fakeCluster accepts tokens, and the certificates of its own CA.
 type fakeCluster struct {
 	*httptest.Server
 	ca *emulator.Authority
@@ -64,6 +64,8 @@ type fakeCluster struct {
 	objects map[string]string
 	// denies is a word in the access reviews that are refused, or "".
 	denies string
+	// refusesTokens answers every token with a 401.
+	refusesTokens bool
 }
 
 func newCluster(t *testing.T) *fakeCluster {
@@ -85,7 +87,7 @@ func newCluster(t *testing.T) *fakeCluster {
 
 func (c *fakeCluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	user := "the-oid"
-	if r.Header.Get("Authorization") == "" {
+	if r.Header.Get("Authorization") == "" || c.refusesTokens {
 		peers := r.TLS.PeerCertificates
 		if len(peers) == 0 || peers[0].CheckSignatureFrom(c.ca.Certificate) != nil {
 			w.WriteHeader(http.StatusUnauthorized)
@@ -96,12 +98,12 @@ func (c *fakeCluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	object, found := c.objects[r.URL.Path]
 	switch {
+	case object == "forbidden":
+		w.WriteHeader(http.StatusForbidden)
 	case strings.HasSuffix(r.URL.Path, "/selfsubjectreviews"):
 		object = fmt.Sprintf(`{"status": {"userInfo": {"username": %q}}}`, user)
 	case strings.HasSuffix(r.URL.Path, "/selfsubjectaccessreviews"):
 		object = fmt.Sprintf(`{"status": {"allowed": %t}}`, c.denies == "" || !strings.Contains(string(body), c.denies))
-	case object == "forbidden":
-		w.WriteHeader(http.StatusForbidden)
 	case !found:
 		w.WriteHeader(http.StatusNotFound)
 	}

@@ -61,6 +61,22 @@ func (l *lab) joinWithToken() {
 
 func (l *lab) wrapKubelet() { l.write(unitFile, "[Service]\nExecStart=/opt/start.sh\n") }
 
+func (l *lab) losePullFlags() { l.write("/etc/kubernetes/credential-providers.yaml", "providers: []") }
+
+func (l *lab) enterContainer() { l.write("/run/systemd/container", "systemd-nspawn\n") }
+
+func (l *lab) loseNetwork() {
+	l.azure.Close()
+	l.cluster.Close()
+}
+
+func both(first, second func(*lab)) func(*lab) {
+	return func(l *lab) {
+		first(l)
+		second(l)
+	}
+}
+
 func (l *lab) askForServingCertificate() {
 	l.write(configFile, healthyConfig+"serverTLSBootstrap: true\n")
 	request := func(name, user, created, conditions string) string {
@@ -317,9 +333,8 @@ var breakages = map[string]breakage{
 	},
 	"a container has a network of its own": {
 		harm: func(l *lab) {
-			l.write("/run/systemd/container", "systemd-nspawn\n")
-			l.azure.Close()
-			l.cluster.Close()
+			l.enterContainer()
+			l.loseNetwork()
 			l.stop()
 		},
 		verdict: "fail agent", cause: "unreachable", remedy: "host networking",
@@ -392,6 +407,19 @@ func TestWhatNeedsOnlyTheCertificateRunsWhileAzureIsDown(t *testing.T) {
 	}
 }
 
+func TestANodeWithoutACertificateAsksItsServerWhileAzureIsDown(t *testing.T) {
+	l := newLab(t)
+	l.impersonate()
+	l.azure.Close()
+	if report := l.examine(); report.named("api-server").Status != OK || len(report.failures()) != 1 {
+		t.Errorf("with the server up, got:\n%s", report.Text(Style{}))
+	}
+	l.cluster.Close()
+	if report := l.examine(); report.named("api-server").Status != Fail {
+		t.Errorf("with the server down, got:\n%s", report.Text(Style{}))
+	}
+}
+
 func TestNodeReady(t *testing.T) {
 	for name, c := range map[string]struct {
 		harm func(*lab)
@@ -404,6 +432,17 @@ func TestNodeReady(t *testing.T) {
 		"another's status":    {breakages["another machine has the name"].harm, "false"},
 		"no way to ask":       {func(l *lab) { l.cluster.Close() }, "unknown"},
 		"no right to ask":     {func(l *lab) { l.cluster.objects[nodePath] = "forbidden" }, "unknown"},
+
+		"pulls are broken":             {(*lab).losePullFlags, "true"},
+		"pulls and the runtime are":    {both((*lab).losePullFlags, breakages["the runtime is down"].harm), "false"},
+		"a container is cut off":       {both((*lab).enterContainer, (*lab).loseNetwork), "false"},
+		"a certificate, and no role":   {func(l *lab) { l.cluster.denies = "certificatesigningrequests" }, "true"},
+		"impersonate, with no role":    {both((*lab).impersonate, func(l *lab) { l.cluster.denies = "impersonate" }), "false"},
+		"impersonate, and a 401":       {both((*lab).impersonate, func(l *lab) { l.cluster.refusesTokens = true }), "false"},
+		"impersonate, with Azure down": {both((*lab).impersonate, breakages["Azure is down"].harm), "unknown"},
+		"impersonate, with no reviews": {both((*lab).impersonate, func(l *lab) {
+			l.cluster.objects["/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"] = "forbidden"
+		}), "unknown"},
 	} {
 		l := newLab(t)
 		c.harm(l)

@@ -73,8 +73,12 @@ func (d Doctor) examineNode(ctx context.Context) []Check {
 	checks = append(checks, checkService(ctx, n, checks)...)
 	running := checks[len(checks)-1]
 	registered := after(running).or(asKubelet.gate).run("node", func() Check { return checkNode(ctx, n, asKubelet) })
-	if n.kubelet.PID == 0 || running.Status == Fail {
+	switch {
+	case n.kubelet.PID == 0 || running.Status == Fail:
 		registered.facts.NodeReady = new(false) // the Node object stays Ready for a while after kubelet ends
+	case running.Status == Skipped && asKubelet.gate == open:
+		// An earlier failure, such as one of image pulls, must not hide from a monitor whether the node is Ready.
+		registered.facts = checkNode(ctx, n, asKubelet).facts
 	}
 	return append(checks, registered)
 }
