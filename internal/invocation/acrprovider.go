@@ -38,8 +38,8 @@ func (p *Pull) UsesIdentityBinding() bool {
 	return p.binding.binding() != acr.Binding{} || p.binding.tenantID.Value != ""
 }
 
-// foreignOptions returns the flags of acr-credential-provider that have an effect. Only acr takes
-// them, but they stay in an entry that setup or acr-config writes again.
+// foreignOptions returns the flags of acr-credential-provider that have an effect. Only acr takes them.
+// setup keeps them in an entry that it writes again; acr-config does not, and so refuses to replace a binding.
 func (p *Pull) foreignOptions() Options {
 	return Options{
 		toggleOption(option{name: mirrorsAsNodeFlag}, &p.mirrorsAsNode),

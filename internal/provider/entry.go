@@ -6,6 +6,7 @@ import (
 	"context"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +19,7 @@ import (
 	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/outfile"
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 const (
@@ -56,12 +58,30 @@ func (c Config) Write(ctx context.Context, out string) (stdout []byte, err error
 		return nil, err
 	}
 	return outfile.Update(ctx, out, c.Notify, func(old []byte) ([]byte, bool, error) {
+		if hasIdentityBinding(out, old) && !c.Pull.UsesIdentityBinding() {
+			return nil, false, badinput.Errorf("arclogin's entry in %s uses an identity binding, "+
+				"and the new one would not, so pods would pull with another identity", safetext.Line(out)).
+				WithFix("edit the entry, or run 'arclogin setup', which keeps the binding; to end it, remove the entry first")
+		}
 		merged, err := Merge(entry, out, old, c.comments())
 		for _, warning := range merged.Warnings {
 			c.Notify("warning: " + warning)
 		}
 		return merged.Content, merged.Loses, err
 	})
+}
+
+// hasIdentityBinding reports whether arclogin's entry in config has one, even with a mistake in its args.
+// A config that cannot be parsed is Merge's to judge.
+func hasIdentityBinding(name string, config []byte) bool {
+	entry, err := FindEntry(name, config)
+	if err != nil || entry == nil {
+		return false
+	}
+	if pull, err := ParseEntry(*entry); err == nil {
+		return pull.UsesIdentityBinding()
+	}
+	return slices.ContainsFunc(entry.Args, func(arg string) bool { return strings.HasPrefix(arg, "--ib-") })
 }
 
 // Inherit returns c with whatever its flags leave open taken from old. given reports

@@ -70,8 +70,7 @@ func Merge(entry Entry, name string, old []byte, comments string) (Merged, error
 			continue
 		}
 		if overlaps(other, entry) {
-			merged.Warnings = append(merged.Warnings,
-				fmt.Sprintf("the provider %q matches some of the same images, so kubelet will run both", other.Name))
+			merged.Warnings = append(merged.Warnings, overlapWarning(other, entry))
 		}
 		file.Providers = append(file.Providers, raw)
 	}
@@ -88,6 +87,15 @@ func Merge(entry Entry, name string, old []byte, comments string) (Merged, error
 	}
 	merged.Loses = merged.Loses || document.LosesComments(withoutOurComments(old), merged.Content)
 	return merged, err
+}
+
+func overlapWarning(other, ours Entry) string {
+	warning := fmt.Sprintf("the provider %q matches some of the same images, so kubelet will run both", other.Name)
+	if other.TokenAttributes != nil && ours.TokenAttributes == nil {
+		warning += "; that one pulls with each pod's identity, but now every pod also gets the node's login. " +
+			"If pods must not have it, remove arclogin's entry"
+	}
+	return warning
 }
 
 // entriesToKeep returns the entries of a config, and whether it holds anything else.
