@@ -40,17 +40,22 @@ func checkKubeletsCertificate(ctx context.Context, n *node) Check {
 	return checkCertificate(ctx, n.files.issued, n.replaceCertificate(true), n.replaceCertificate(false))
 }
 
-// checkMissingCertificate is for a node that may bootstrap, and has not yet.
+// checkMissingCertificate is for a node that may bootstrap, and has not yet or has lost what it got.
 func checkMissingCertificate(n *node) Check {
+	const ifPending = "if 'kubectl get csr' shows its request pending, the cluster does not approve or sign them"
 	switch {
 	case n.awaitsKubeadm():
 		return misconfigured("kubeadm has not joined this machine yet", fix("join it",
 			command("kubeadm", "join", "--discovery-file", n.files.token.path, "--node-name", n.kubelet.NodeName())))
 	case n.kubelet.PID == 0:
 		return skipped("kubelet has not asked for one yet")
+	case n.ownProblem != "":
+		// A certificate that was deleted looks just like one that has been asked for.
+		return misconfigured("kubelet has no certificate that it can use: "+n.ownProblem,
+			fix("if it has just started or got its roles, wait; "+ifPending+"; otherwise have kubelet bootstrap again",
+				n.restartCommand()))
 	}
-	return misconfigured("kubelet has no certificate yet", fix("if it has just got its roles, wait; "+
-		"if 'kubectl get csr' shows its request pending, the cluster does not approve or sign them"))
+	return misconfigured("kubelet has no certificate yet", fix("if it has just got its roles, wait; "+ifPending))
 }
 
 // warnIfOverdue returns certificate, or a warning if kubelet should have renewed it and renewal has found no reason.

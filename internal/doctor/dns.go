@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/arclogin/arclogin/internal/safetext"
 )
 
 // checkDNS holds the address that pods are given against the cluster's DNS Service.
@@ -13,11 +15,16 @@ func checkDNS(ctx context.Context, n *node, asKubelet session) Check {
 		return skipped("needs kubelet's config")
 	}
 	service, addresses, err := findDNSService(ctx, asKubelet)
+	if err != nil && len(n.config.ClusterDNS) == 0 {
+		return warned("pods have no cluster DNS: kubelet names no server, and the Service cannot be read: "+err.Error(),
+			n.changeSetting("give pods the ADDRESS that 'kubectl get services -n kube-system' shows for DNS",
+				"set clusterDNS to the DNS Service's address, and clusterDomain, in kubelet's config", "--cluster-dns=ADDRESS"))
+	}
 	if err != nil {
 		return unknown(err)
 	}
 	if service == "" {
-		return skipped("kube-system has no Service kube-dns or coredns to compare with")
+		return skipped("kube-system has no Service for DNS to compare with")
 	}
 
 	given := parseAddresses(n.config.ClusterDNS)
@@ -49,25 +56,41 @@ func hasOwnDNSFlag(ctx context.Context, n *node) bool {
 }
 
 type serviceObject struct {
-	Spec struct {
+	Metadata struct{ Name string }
+	Spec     struct {
 		ClusterIP  string
 		ClusterIPs []string
 	}
 }
 
-// findDNSService returns the Service's name and its addresses, or "" if the cluster has none under a usual name.
+func (s serviceObject) addresses() []netip.Addr {
+	return parseAddresses(append([]string{s.Spec.ClusterIP}, s.Spec.ClusterIPs...))
+}
+
+// findDNSService returns the Service's name and its addresses, or "" if none has a usual name or the usual label.
+// The names go first, because a node-local cache's upstream Service has the label too.
 func findDNSService(ctx context.Context, s session) (string, []netip.Addr, error) {
+	const services = "/api/v1/namespaces/kube-system/services"
 	for _, name := range []string{"kube-dns", "coredns"} {
-		service, err := get[serviceObject](ctx, s, "/api/v1/namespaces/kube-system/services/"+name)
+		service, err := get[serviceObject](ctx, s, services+"/"+name)
 		if isNotFound(err) {
 			continue
 		}
 		if err != nil {
 			return "", nil, err
 		}
-		addresses := parseAddresses(append([]string{service.Spec.ClusterIP}, service.Spec.ClusterIPs...))
-		if len(addresses) > 0 {
+		if addresses := service.addresses(); len(addresses) > 0 {
 			return name, addresses, nil
+		}
+	}
+
+	labelled, err := get[struct{ Items []serviceObject }](ctx, s, services+"?labelSelector=k8s-app%3Dkube-dns")
+	if err != nil {
+		return "", nil, err
+	}
+	for _, service := range labelled.Items {
+		if addresses := service.addresses(); len(addresses) > 0 {
+			return safetext.Excerpt(service.Metadata.Name), addresses, nil
 		}
 	}
 	return "", nil, nil

@@ -10,6 +10,8 @@ import (
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 	configv1 "k8s.io/kubelet/config/v1"
 
+	"github.com/arclogin/arclogin/internal/acr"
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/invocation"
 	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/program"
@@ -200,7 +202,12 @@ func parseEntry(
 	if err != nil {
 		return nil, err
 	}
-	isPerPod := entry.TokenAttributes != nil || pull.UsesIdentityBinding()
+	if pull.UsesIdentityBinding() {
+		if err := checkBinding(entry); err != nil {
+			return nil, err
+		}
+	}
+	isPerPod := entry.TokenAttributes != nil
 	return &providerEntry{
 		CredentialProvider: entry,
 		path:               path,
@@ -209,4 +216,23 @@ func parseEntry(
 		isPerPod:           isPerPod,
 		pullsAsNode:        !isPerPod && answerer.Password == nil,
 	}, nil
+}
+
+// checkBinding looks for what an identity binding needs on the node.
+// Its error is no provider.ConfigError, because writing the entry again cures neither.
+func checkBinding(entry configv1.CredentialProvider) error {
+	const problem = "the provider %q uses an identity binding, and every pull would fail: "
+	if entry.TokenAttributes == nil {
+		return badinput.Errorf(problem+"it has no tokenAttributes, so kubelet sends it no pod's token", entry.Name).
+			WithFix("give it tokenAttributes with the audience api://AKSIdentityBinding, and restart kubelet")
+	}
+	const restoreCA = "it needs the cluster's CA there, as PEM: copy or link it"
+	text, err := safefile.ReadText(acr.BindingCAFile)
+	if err != nil {
+		return badinput.Errorf(problem+"%v", entry.Name, err).WithFix(restoreCA)
+	}
+	if len(parseCertificates([]byte(text))) == 0 {
+		return badinput.Errorf(problem+"%s holds no certificate", entry.Name, acr.BindingCAFile).WithFix(restoreCA)
+	}
+	return nil
 }

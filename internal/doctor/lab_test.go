@@ -42,7 +42,9 @@ const (
 
 	nodePath = "/api/v1/nodes/edge-01"
 	dnsPath  = "/api/v1/namespaces/kube-system/services/kube-dns"
-	csrPath  = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
+	// labelledDNSPath lists the Services that have the label of cluster DNS.
+	labelledDNSPath = "/api/v1/namespaces/kube-system/services?k8s-app=kube-dns"
+	csrPath         = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
 
 	healthyConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
@@ -60,7 +62,7 @@ var labToken = "e30." +
 type fakeCluster struct {
 	*httptest.Server
 	ca *emulator.Authority
-	// objects are the replies to a GET, by path. One that is "forbidden" gets a 403.
+	// objects are the replies to a GET, by path and any label selector. One that is "forbidden" gets a 403.
 	objects map[string]string
 	// denies is a word in the access reviews that are refused, or "".
 	denies string
@@ -70,9 +72,10 @@ type fakeCluster struct {
 
 func newCluster(t *testing.T) *fakeCluster {
 	c := &fakeCluster{ca: testhost.Must(emulator.NewAuthority())(t), objects: map[string]string{
-		"/version": `{"gitVersion": "v1.34.1"}`,
-		dnsPath:    `{"spec": {"clusterIP": "10.96.0.10"}}`,
-		nodePath:   nodeJSON("True", "kubelet is posting ready status"),
+		"/version":      `{"gitVersion": "v1.34.1"}`,
+		dnsPath:         `{"spec": {"clusterIP": "10.96.0.10"}}`,
+		labelledDNSPath: `{"items": []}`,
+		nodePath:        nodeJSON("True", "kubelet is posting ready status"),
 	}}
 	c.Server = httptest.NewUnstartedServer(c)
 	c.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -96,7 +99,11 @@ func (c *fakeCluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		user = peers[0].Subject.CommonName
 	}
 	body, _ := io.ReadAll(r.Body)
-	object, found := c.objects[r.URL.Path]
+	path := r.URL.Path
+	if selector := r.URL.Query().Get("labelSelector"); selector != "" {
+		path += "?" + selector
+	}
+	object, found := c.objects[path]
 	switch {
 	case object == "forbidden":
 		w.WriteHeader(http.StatusForbidden)

@@ -27,6 +27,10 @@ func checkPort(n *node) Check {
 		return warned(fmt.Sprintf(problem, n.config.Port),
 			fix("give kubelet --anonymous-auth=false --authorization-mode=Webhook and a client CA, "+
 				"or set those in its config, and restart it"))
+	case n.config.ReadOnlyPort != 0:
+		// No warning: it runs no commands, and some monitoring agents need it.
+		return passed(fmt.Sprintf("port %d needs a login, but the read-only port %d is open to anyone",
+			n.config.Port, n.config.ReadOnlyPort))
 	}
 	return passed(fmt.Sprintf("kubelet's port %d is closed to strangers", n.config.Port))
 }

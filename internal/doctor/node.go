@@ -29,7 +29,9 @@ type node struct {
 	files kubeconfigs
 	// hasOwnKubeconfig is set if the file in --kubeconfig exists.
 	hasOwnKubeconfig bool
-	record           record
+	// ownProblem says why that file gives kubelet no credential, if it is damaged or its certificate is not there.
+	ownProblem string
+	record     record
 	// connection is how kubelet reaches an API server.
 	connection apiserver.Options
 }
@@ -56,27 +58,31 @@ func (d Doctor) inspectNode(ctx context.Context) (*node, error) {
 	n.record = readRecord(ctx, d.Machine, k)
 	if !k.Embedded {
 		n.hasOwnKubeconfig = n.exists(k.File(kubelet.KubeconfigFlag))
-		n.files = n.openKubeconfigs()
+		n.files, n.ownProblem = n.openKubeconfigs()
 	}
 	return n, nil
 }
 
-// openKubeconfigs opens those that kubelet would use.
-func (n *node) openKubeconfigs() kubeconfigs {
-	var files kubeconfigs
+// openKubeconfigs opens those that kubelet would use, and says what is wrong with its own if that is of no use.
+func (n *node) openKubeconfigs() (files kubeconfigs, ownProblem string) {
 	if n.hasOwnKubeconfig {
 		own := openKubeconfig(n.machine.Root, n.kubelet.File(kubelet.KubeconfigFlag), n.kubelet.Env, n.connection)
 		// With rotation on, kubelet writes this file before it has the certificate.
 		awaitsCertificate := own.isIssued() && own.config.User.ClientCertificate != "" &&
 			isAbsent(own.config.User.ClientCertificate)
-		if !awaitsCertificate {
+		if awaitsCertificate {
+			ownProblem = own.config.User.ClientCertificate + ", which " + own.path + " names, is not there"
+		} else {
 			files = files.with(own)
+		}
+		if !own.isIssued() && own.verdict.Status == Fail {
+			ownProblem = own.verdict.Detail
 		}
 	}
 	if path := n.kubelet.File(kubelet.BootstrapFlag); n.exists(path) {
 		files.token = openKubeconfig(n.machine.Root, path, n.kubelet.Env, n.connection)
 	}
-	return files
+	return files, ownProblem
 }
 
 // exists is true of a file that cannot be looked at, so that reading it gives the real error.

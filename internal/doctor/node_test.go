@@ -145,6 +145,23 @@ var breakages = map[string]breakage{
 		harm:    func(l *lab) { l.write(certificateFile, "") },
 		verdict: "fail kubeconfig", cause: certificateFile + ", the certificate that", remedy: rejoin,
 	},
+	"the certificate file is deleted": {
+		harm:    func(l *lab) { l.remove(certificateFile) },
+		verdict: "fail certificate", cause: certificateFile + ", which " + ownFile + " names, is not there",
+		remedy: "\nsystemctl restart kubelet.service",
+	},
+	"kubelet's own file is empty": {
+		harm:    func(l *lab) { l.write(ownFile, "") },
+		verdict: "fail certificate", cause: ownFile, remedy: "\nsystemctl restart kubelet.service",
+	},
+	"kubelet's own file is damaged": {
+		harm:    func(l *lab) { l.write(ownFile, "a: [\n") },
+		verdict: "fail certificate", cause: ownFile, remedy: "\nsystemctl restart kubelet.service",
+	},
+	"kubelet has not bootstrapped yet": {
+		harm:    func(l *lab) { l.remove(ownFile) },
+		verdict: "fail certificate", cause: "no certificate yet", remedy: "kubectl get csr",
+	},
 	"the certificate file is cut short": {
 		harm:    func(l *lab) { l.write(certificateFile, "-----BEGIN CERTIFICATE-----\nMIIB") },
 		verdict: "fail kubeconfig", cause: certificateFile + " cannot be used", remedy: rejoin,
@@ -230,6 +247,23 @@ var breakages = map[string]breakage{
 	"no cluster DNS": {
 		harm:    func(l *lab) { l.replace(configFile, "clusterDNS: [10.96.0.10]", "") },
 		verdict: "warn dns", cause: "pods have no cluster DNS", remedy: setDNS,
+	},
+	"no cluster DNS, and a Service of another name": {
+		harm: func(l *lab) {
+			l.replace(configFile, "clusterDNS: [10.96.0.10]", "")
+			delete(l.cluster.objects, dnsPath)
+			l.cluster.objects[labelledDNSPath] = `{"items": [
+				{"metadata": {"name": "metrics"}, "spec": {"clusterIP": "None"}},
+				{"metadata": {"name": "rke2-coredns"}, "spec": {"clusterIP": "10.96.0.10"}}]}`
+		},
+		verdict: "warn dns", cause: "the Service rke2-coredns is at 10.96.0.10", remedy: setDNS,
+	},
+	"no cluster DNS, and no right to read Services": {
+		harm: func(l *lab) {
+			l.replace(configFile, "clusterDNS: [10.96.0.10]", "")
+			l.cluster.objects[dnsPath] = "forbidden"
+		},
+		verdict: "warn dns", cause: "cannot be read: 403", remedy: "\narclogin setup --cluster-dns=ADDRESS",
 	},
 	"another DNS address": {
 		harm:    func(l *lab) { l.replace(configFile, "10.96.0.10", "10.0.0.10") },
@@ -372,6 +406,13 @@ func TestHealthyNodesPassStrictly(t *testing.T) {
 			l.writeCertificate(certificateFile, l.cluster.ca, "system:node:edge-01", time.Hour)
 			l.write(clientCAFile, bundle(l.cluster.ca))
 		}, "ok +logs .* for clients"},
+		"no DNS at all": {func(l *lab) {
+			l.replace(configFile, "clusterDNS: [10.96.0.10]", "")
+			delete(l.cluster.objects, dnsPath)
+		}, "skipped +dns .*no Service"},
+		"a read-only port": {func(l *lab) {
+			l.write(configFile, healthyConfig+"readOnlyPort: 10255\n")
+		}, "ok +port .*read-only port 10255 is open to anyone"},
 		"no DNS Service":     {func(l *lab) { delete(l.cluster.objects, dnsPath) }, "skipped +dns .*no Service"},
 		"Services forbidden": {func(l *lab) { l.cluster.objects[dnsPath] = "forbidden" }, "skipped +dns +not known: 403"},
 		"a node-local cache": {func(l *lab) { l.replace(configFile, "10.96.0.10", "169.254.20.10") }, "skipped +dns .*cache"},
