@@ -16,6 +16,8 @@ type command struct {
 	name, summary, examples string
 	// operand names the one argument that the command may take.
 	operand string
+	// errorsOnStdout is for a command whose callers drop its stderr.
+	errorsOnStdout bool
 	// declare adds the flags and returns what to run once they are parsed.
 	declare func(*invocation.FlagSet) action
 }
@@ -68,8 +70,16 @@ func dispatch(ctx context.Context, line []string, sys system) error {
 	if err != nil {
 		return err
 	}
+	err = c.run(ctx, args, sys)
+	if c.errorsOnStdout {
+		return alsoOnStdout(sys, err)
+	}
+	return err
+}
+
+func (c command) run(ctx context.Context, args []string, sys system) error {
 	set, act := c.flags()
-	err = set.Parse(args, len(strings.Fields(c.operand)))
+	err := set.Parse(args, len(strings.Fields(c.operand)))
 	if errors.Is(err, pflag.ErrHelp) {
 		return sys.print(c.help())
 	}

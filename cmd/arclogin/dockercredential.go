@@ -24,11 +24,12 @@ func dockerCredentialCommand() command {
 		summary: "give docker, podman, helm and others a login to Azure Container Registry",
 		examples: `  echo '{"credHelpers": {"myregistry.azurecr.io": "arclogin"}}' >~/.docker/config.json
   echo myregistry.azurecr.io | sudo arclogin docker-credential get -v >/dev/null`,
+		errorsOnStdout: true,
 		declare: func(set *invocation.FlagSet) action {
 			pull := invocation.NewPull()
 			append(pull.Identity.Options(), pull.RegistryOptions()...).AddTo(set)
 			return func(ctx context.Context, sys system) error {
-				return alsoOnStdout(sys, runDockerAction(ctx, sys, pull, set.Arg(0)))
+				return runDockerAction(ctx, sys, pull, set.Arg(0))
 			}
 		},
 	}
