@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -88,7 +89,9 @@ func (p *prober) acrExchange(ctx context.Context) finding {
 		return notTried("give --registry")
 	}
 	refreshToken, err := p.exchange(ctx, p.registry)
-	if _, answered := registryAnswer(err); answered {
+	failure, answered := registryAnswer(err)
+	// These refusals come from how the registry is set up, and have assumptions of their own.
+	if answered && !slices.Contains([]acr.Reason{acr.NoRole, acr.Firewall, acr.OtherTenant}, failure.Reason) {
 		return differs("%v", err)
 	}
 	if err != nil {

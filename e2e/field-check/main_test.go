@@ -133,6 +133,11 @@ func TestWhatCannotBeAskedIsNotTried(t *testing.T) {
 	if found := run(t, []string{"--fault", "arm-no-role"}, everything)["aks-cluster"]; found.verdict != verdictNotTried {
 		t.Errorf("without a role: %s", found.verdict)
 	}
+	for _, server := range []string{"no-role.azurecr.io", "shut-out.azurecr.io", "other-tenant.azurecr.io"} {
+		if found := run(t, nil, []string{"--registry", server})["acr-exchange"]; found.verdict != verdictNotTried {
+			t.Errorf("%s: %s", server, found.verdict)
+		}
+	}
 	findings := run(t, nil, nil)
 	for _, name := range []string{"own-audience", "acr-exchange", "acr-no-role", "aks-cluster"} {
 		if findings[name].verdict != verdictNotTried {
