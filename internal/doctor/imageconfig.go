@@ -109,7 +109,7 @@ func checkMissingProvider(n *node, wantsRegistry bool) Check {
 	case n.exists(provider.DefaultPath) && !k.Embedded:
 		return misconfigured(provider.DefaultPath+" is there, but the two --image-credential-provider flags "+
 			"never reach kubelet"+consequence, addFlags)
-	case wantsRegistry, n.record.hasPulls, hasOneFlag && !k.Embedded:
+	case wantsRegistry, hasOneFlag && !k.Embedded:
 		return misconfigured("kubelet has no credential provider"+consequence, addFlags)
 	}
 	return skipped("kubelet has no credential provider; 'arclogin setup' adds one")
