@@ -43,7 +43,7 @@ func rejoinsARebuiltCluster(n *node) {
 		}
 		lastStep = step
 		// Here kubelet has lost one of its files, and still has the other.
-		if strings.Contains(where, "kubelet.conf.old") {
+		if strings.HasPrefix(where, "renaming to /etc/kubernetes/kubelet.conf.old") {
 			n.expectRejoined()
 		}
 	}
