@@ -158,12 +158,12 @@ func (k Kubelet) DropIn(flags []string) (body []byte, unknown string) {
 	return k.service.DropIn(DropInPath, flags)
 }
 
-// DropInFlags returns the --words that a drop-in of ours gives by itself, or nil if none can be read. They include
-// any in the line that it repeats, except in a drop-in of 0.2.0's, which kept ours apart in two variables.
+// DropInFlags returns the --words that a drop-in of ours adds, or nil if none can be read.
+// 0.2.0 kept them in two variables.
 func (m Machine) DropInFlags(content []byte) []string {
 	const variables = "$ARCLOGIN_JOIN_FLAGS $ARCLOGIN_PULL_FLAGS"
 	if strings.Contains(string(content), variables) {
 		content = []byte(string(content) + "\n\n[Service]\nExecStart=\nExecStart=kubelet " + variables)
 	}
-	return JoinedFlags(systemd.LiteralArgs(content))
+	return JoinedFlags(systemd.AddedArgs(content))
 }

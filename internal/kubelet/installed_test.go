@@ -70,8 +70,9 @@ func TestDropInFlags(t *testing.T) {
 	for content, want := range map[string]string{
 		"# a comment\n[Service]\nEnvironment=\"ARCLOGIN_JOIN_FLAGS=--a=1 --b=\"\nEnvironment=\"ARCLOGIN_PULL_FLAGS=--c=3\"\n" +
 			"ExecStart=\nExecStart=/usr/bin/kubelet --theirs $THEIRS $ARCLOGIN_JOIN_FLAGS $ARCLOGIN_PULL_FLAGS\n": "--a=1 --b= --c=3",
-		"[Service]\r\nExecStart=\r\nExecStart=/usr/bin/kubelet --n=%H --l=${L} --a=1 \\\r\n '--b=2'\r\nNice=1\r\n": "--a=1 --b=2",
-		"[Service]\nExecStart=/usr/bin/kubelet \"--a=1":                                                            "",
+		"[Service]\r\nExecStart=\r\nExecStart=/usr/bin/kubelet --theirs \\\r\n --n=%H --l=${L} --a=1 '--b=2'\r\nNice=1\r\n": "--a=1 --b=2",
+		"[Service]\nExecStart=/usr/bin/kubelet --name ${NAME} --host %H --a=1":                                              "--a=1",
+		"[Service]\nExecStart=/usr/bin/kubelet \"--a=1":                                                                     "",
 		"": "",
 	} {
 		expectList(t, Machine{}.DropInFlags([]byte(content)), want)

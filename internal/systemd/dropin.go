@@ -2,6 +2,7 @@ package systemd
 
 import (
 	"path"
+	"regexp"
 	"strings"
 )
 
@@ -9,6 +10,7 @@ import (
 // clause that says why there can be none. The service must have been loaded without that file.
 //
 // The line is repeated as written, so its variables and specifiers are still systemd's to expand.
+// The additions go on a continuation line, by which AddedArgs knows them.
 func (s Service) DropIn(file string, more []string) (content []byte, unknown string) {
 	if s.Unknown != "" {
 		return nil, s.Unknown
@@ -23,6 +25,9 @@ func (s Service) DropIn(file string, more []string) (content []byte, unknown str
 		return nil, last.String() + " sets ExecStart=, and is read after " + name
 	}
 	line := s.ExecStart
+	if len(more) > 0 {
+		line += " \\\n   "
+	}
 	for _, arg := range more {
 		if !isUTF8(arg) || strings.Contains(arg, "\x00") || arg == ";" {
 			return nil, "one of the flags cannot be written in a unit"
@@ -35,9 +40,12 @@ func (s Service) DropIn(file string, more []string) (content []byte, unknown str
 	return []byte("[Service]\nExecStart=\nExecStart=" + line + "\n"), ""
 }
 
-// LiteralArgs returns the arguments that a drop-in gives by itself: those of its ExecStart= that need no specifier,
-// and no variable but its own. It returns nil if the drop-in is not understood.
-func LiteralArgs(content []byte) []string {
+// AddedArgs returns the arguments that a drop-in adds to the line that it repeats: those after the first
+// continuation, or if there is none all, that need no specifier and no variable but its own.
+// It returns nil if the drop-in is not understood.
+func AddedArgs(content []byte) []string {
+	repeated := regexp.MustCompile(`(?m)^ExecStart=([-+!:@]*).* \\\r?\n`)
+	content = repeated.ReplaceAll(content, []byte("ExecStart=${1}program "))
 	settings, err := parseUnitFile("", string(content), "Service")
 	lines := sinceReset(settings, "ExecStart")
 	if err != nil || len(lines) != 1 {
@@ -57,14 +65,15 @@ func LiteralArgs(content []byte) []string {
 	prefixes, program := cutPrefixes(words[0])
 	var literal []string
 	for _, word := range words[1:] {
-		word, err := percentOnly.expand(Position{}, word)
-		if err != nil {
-			continue
-		}
+		word, errSpecifier := percentOnly.expand(Position{}, word)
 		one := command{argv: []string{program, word}, literal: strings.Contains(prefixes, ":")}
 		args, used, err := one.arguments(env.values)
-		if err == nil && env.hasAll(used) {
+		last := len(literal) - 1
+		switch {
+		case errSpecifier == nil && err == nil && env.hasAll(used):
 			literal = append(literal, args...)
+		case last >= 0 && strings.HasPrefix(literal[last], "-") && !strings.Contains(literal[last], "="):
+			literal = literal[:last] // without its value, it would pass for a boolean flag
 		}
 	}
 	return literal

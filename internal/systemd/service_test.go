@@ -179,10 +179,10 @@ func TestEnvironmentFiles(t *testing.T) {
 
 func TestDropInKeepsSpecifiersAndVariables(t *testing.T) {
 	content, _ := load(t, newSystem(t, "ExecStart=/bin/p --name=%l \\\n$A", nil)).DropIn(ourDropIn, []string{"--a=b", "--c=5% $d"})
-	if want := "[Service]\nExecStart=\nExecStart=/bin/p --name=%l  $A --a=b \"--c=5%% $$d\"\n"; string(content) != want {
+	if want := "[Service]\nExecStart=\nExecStart=/bin/p --name=%l  $A \\\n    --a=b \"--c=5%% $$d\"\n"; string(content) != want {
 		t.Errorf("got %q", content)
 	}
-	if args := LiteralArgs(content); !slices.Equal(args, []string{"--a=b", "--c=5% $d"}) {
+	if args := AddedArgs(content); !slices.Equal(args, []string{"--a=b", "--c=5% $d"}) {
 		t.Errorf("its literal arguments are %q", args)
 	}
 }
@@ -216,7 +216,7 @@ func FuzzDropIn(f *testing.F) {
 		if after := load(t, system); after.Unknown != "" || !slices.Equal(after.Args, append(before.Args, flag)) {
 			t.Errorf("%q became %q (%s) under %q", before.Args, after.Args, after.Unknown, content)
 		}
-		if literal := LiteralArgs(content); len(literal) == 0 || literal[len(literal)-1] != flag {
+		if literal := AddedArgs(content); len(literal) == 0 || literal[len(literal)-1] != flag {
 			t.Errorf("%q has the literal arguments %q", content, literal)
 		}
 	})
@@ -236,11 +236,11 @@ func FuzzEnvironmentFile(f *testing.F) {
 	})
 }
 
-// FuzzLiteralArgs checks that a damaged drop-in gives no argument that a process could not have.
-func FuzzLiteralArgs(f *testing.F) {
+// FuzzAddedArgs checks that a damaged drop-in gives no argument that a process could not have.
+func FuzzAddedArgs(f *testing.F) {
 	f.Add("[Service]\nEnvironment=\"A=--a --b\"\nExecStart=\nExecStart=/bin/p $B $A --c=%H \\x41")
 	f.Fuzz(func(t *testing.T, content string) {
-		if args := LiteralArgs([]byte(content)); strings.Contains(strings.Join(args, ""), "\x00") {
+		if args := AddedArgs([]byte(content)); strings.Contains(strings.Join(args, ""), "\x00") {
 			t.Errorf("got %q", args)
 		}
 	})
