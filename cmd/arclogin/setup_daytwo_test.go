@@ -117,13 +117,17 @@ func (n *liveNode) run(want advice.Code, line string) string {
 func (n *liveNode) startKubelet() { n.startKubeletWith(n.kubeletArgs()) }
 
 func (n *liveNode) startKubeletWith(args string) {
+	n.stopKubelet()
 	n.starts++
-	testhost.Check(n, os.RemoveAll(n.path(fmt.Sprint("proc/", n.starts-1))))
 	dir := fmt.Sprint("proc/", n.starts, "/")
 	n.write(dir+"status", "Name:\tkubelet\nUid:\t0\t0\t0\t0\n")
 	n.write(dir+"stat", "1 (kubelet)"+strings.Repeat(" 0", 19)+" 100000 0")
 	n.write(dir+"cmdline", "kubelet\x00"+strings.ReplaceAll(args, " ", "\x00")+"\x00")
 	testhost.Check(n, os.Symlink("/usr/bin/kubelet", n.path(dir+"exe")))
+}
+
+func (n *liveNode) stopKubelet() {
+	testhost.Check(n, os.RemoveAll(n.path(fmt.Sprint("proc/", n.starts))))
 }
 
 // bootstrap leaves what kubelet does after a TLS bootstrap.
@@ -337,7 +341,7 @@ func wrappedNode(t *testing.T, flags string) (*liveNode, *fakeCluster) {
 	n.startKubeletWith(own + " " + added)
 	n.write("var/lib/kubelet/pods/.keep", "")
 	expect(t, n.run(advice.OK, "setup"), "!Add these")
-	testhost.Check(t, os.RemoveAll(n.path(fmt.Sprint("proc/", n.starts))))
+	n.stopKubelet()
 	return n, c
 }
 

@@ -12,6 +12,7 @@ import (
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/credential"
+	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/safefile"
 )
 
@@ -102,6 +103,11 @@ func (n node) clientCertificates(own issued) ([]string, error) {
 		return nil, err
 	}
 	config, err := n.machine.Config(n.asSetUp())
+	if join := n.record.Spec.Join; err != nil && join != nil && join.KubeletConfig != "" {
+		// setup's own config is damaged, and the record has what it held.
+		recorded := kubelet.ConfigFile{Path: n.configPath(), Content: []byte(join.KubeletConfig)}
+		config, err = n.asSetUp().EffectiveConfig(&recorded, nil)
+	}
 	if err != nil && !isNotExist(err) {
 		return nil, err
 	}

@@ -63,17 +63,18 @@ func (n node) retireUnused(c *changes, d decision, out rendering) error {
 // updateKubeletsOwnFiles brings the cluster's address and CA to the files that kubelet or kubeadm wrote.
 func (n node) updateKubeletsOwnFiles(c *changes, d decision, out rendering) error {
 	join, m := d.spec.Join, d.membership
-	hasMoved := join.Former == nil && m.verdict != unverified && m.verdict != ownIsEdited
+	hasMoved := join.Former == nil && m.verdict != ownIsEdited
 	if hasMoved && out.config != nil && out.config.ClientCAFile != defaultPaths.ca {
-		former := cmp.Or(d.earlier.Former, &Former{})
-		oldCA := slices.Concat(
-			decodeBundle(former.CA),
-			decodeBundle(d.earlier.Cluster.CertificateAuthorityData),
-			decodeBundle(m.own.cluster.CertificateAuthorityData),
-		)
-		newCA := decodeBundle(join.Cluster.CertificateAuthorityData)
-		if !sameItems(oldCA, newCA) {
-			if err := c.updateClientCA(out.config.ClientCAFile, oldCA, newCA); err != nil {
+		oldBundles := [][]string{
+			decodeBundle(cmp.Or(d.earlier.Former, &Former{}).CA),
+			authorities(cmp.Or(n.record.Spec.Join, &Join{}).Cluster),
+			authorities(d.earlier.Cluster),
+			authorities(m.own.cluster),
+		}
+		newCA := authorities(join.Cluster)
+		isOutdated := func(bundle []string) bool { return bundle != nil && !sameItems(bundle, newCA) }
+		if slices.ContainsFunc(oldBundles, isOutdated) {
+			if err := c.updateClientCA(out.config.ClientCAFile, slices.Concat(oldBundles...), newCA); err != nil {
 				return err
 			}
 		}

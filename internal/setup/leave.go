@@ -83,6 +83,7 @@ func (n node) planLeave() (*changes, error) {
 			return nil, err
 		}
 	}
+	c.record.Backups = without(c.record.Backups, files)
 
 	name := n.asSetUp().NodeName()
 	if own.certificate != nil && own.namesCertificate() && own.path == n.asSetUp().File(kubelet.KubeconfigFlag) {
@@ -116,6 +117,18 @@ func (n node) credentialFiles(own issued) ([]string, error) {
 	}
 	pendingKey := filepath.Join(n.certDir(), "kubelet-client.key.tmp")
 	files = union(files, append(setAside, pendingKey))
+	for _, backup := range n.record.Backups {
+		if !strings.HasPrefix(backup, own.path+".bak") {
+			continue
+		}
+		old, err := n.disk.readIssued(backup)
+		if err != nil {
+			return nil, err
+		}
+		if old.config != nil && old.config.User.Token != "" {
+			files = append(files, backup)
+		}
+	}
 
 	// A stanza that the operator wrote, and that kubelet has stopped using, is no credential of this join.
 	isInUse := own.path == n.asSetUp().File(kubelet.KubeconfigFlag)

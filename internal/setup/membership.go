@@ -56,6 +56,8 @@ type lookout struct {
 	present       *clientcmdv1.Cluster
 	// byCertificate says that own is how kubelet reaches present.
 	byCertificate bool
+	// isNamedByFlags says that this run was given a server or a CA.
+	isNamedByFlags bool
 }
 
 // look needs no network for a node that has not joined, or whose server and CA stay as they are.
@@ -64,7 +66,7 @@ func (r Runner) look(ctx context.Context, n node, site joinSite, earlier, join J
 	if err != nil {
 		return membership{}, err
 	}
-	l := lookout{Runner: r, node: n, earlier: earlier, join: join, own: own}
+	l := lookout{Runner: r, node: n, earlier: earlier, join: join, own: own, isNamedByFlags: q.namesServerOrCA()}
 	l.present, l.byCertificate = n.presentCluster(own, earlier)
 
 	var m membership
@@ -75,7 +77,7 @@ func (r Runner) look(ctx context.Context, n node, site joinSite, earlier, join J
 			err = fmt.Errorf("--rejoin has changed nothing: %w", err)
 		}
 	case l.byCertificate && join.Mode.UsesCertificate():
-		m, err = l.withCertificate(ctx, q.namesServerOrCA())
+		m, err = l.withCertificate(ctx)
 	default:
 		m, err = l.withToken(ctx)
 	}
@@ -130,7 +132,7 @@ func (l lookout) toRejoin(ctx context.Context) (membership, error) {
 		if isCurrent {
 			return membership{verdict: asNamed}, nil
 		}
-		return membership{verdict: sameCluster}, nil
+		return l.judgeAccepted(ctx), nil
 	}
 
 	if err := l.checkMayJoin(ctx, l.node, l.join); err != nil {
@@ -151,26 +153,35 @@ func (n node) isForAnotherName(own issued, join Join) bool {
 }
 
 // withCertificate is for a node that has a certificate, and will go on using it.
-func (l lookout) withCertificate(ctx context.Context, isNamedByFlags bool) (membership, error) {
+func (l lookout) withCertificate(ctx context.Context) (membership, error) {
 	if isSameConnection(l.own.cluster, l.join.Cluster) {
 		return membership{verdict: asNamed}, nil
 	}
 	accepted, err := l.probe(ctx, l.node, l.join.Cluster, l.own)
 	switch {
+	case err != nil && l.onlyOwnHasChanged():
+		return membership{verdict: ownIsEdited}, nil
 	case err != nil:
 		return l.judgeUnverified(ctx, err)
 	case !accepted:
 		return membership{verdict: otherCluster}, nil
 	}
+	return l.judgeAccepted(ctx), nil
+}
 
+// onlyOwnHasChanged reports whether kubelet's own kubeconfig differs from the join because it has been edited.
+func (l lookout) onlyOwnHasChanged() bool {
 	recorded := l.node.record.Spec.Join
 	recordIsUnchanged := recorded != nil && recorded.Former == nil && isSameConnection(recorded.Cluster, l.join.Cluster)
-	if !isNamedByFlags && recordIsUnchanged && !onlyAddsCAs(l.own.cluster, l.join.Cluster) {
-		if _, err := l.probe(ctx, l.node, l.own.cluster, issued{}); err == nil {
-			return membership{verdict: ownIsEdited}, nil
-		}
+	return l.byCertificate && !l.isNamedByFlags && recordIsUnchanged && !onlyAddsCAs(l.own.cluster, l.join.Cluster)
+}
+
+// judgeAccepted is for a server that accepts kubelet's certificate. An edit that works is left alone.
+func (l lookout) judgeAccepted(ctx context.Context) membership {
+	if l.onlyOwnHasChanged() && l.presentAnswers(ctx) {
+		return membership{verdict: ownIsEdited}
 	}
-	return membership{verdict: sameCluster}, nil
+	return membership{verdict: sameCluster}
 }
 
 // withToken is for a node that goes to the named server as soon as kubelet restarts.
@@ -180,7 +191,8 @@ func (l lookout) withToken(ctx context.Context) (membership, error) {
 			return l.judgeUnverified(ctx, err)
 		}
 		sharesCA := len(without(authorities(*l.present), authorities(l.join.Cluster))) < len(authorities(*l.present))
-		if !sharesCA && l.presentAnswers(ctx) {
+		mayBeAnother := !sharesCA || l.present.Server != l.join.Cluster.Server
+		if mayBeAnother && l.presentAnswers(ctx) {
 			if err := l.checkMayJoin(ctx, l.node, l.join); err != nil {
 				return membership{verdict: notAdmitted, cause: err}, nil
 			}
@@ -189,7 +201,12 @@ func (l lookout) withToken(ctx context.Context) (membership, error) {
 
 	// A certificate from before the node joined by a token would take it back to wherever that was.
 	if l.join.Mode.UsesCertificate() && l.own.isInUse() && !isSameConnection(l.own.cluster, l.join.Cluster) {
-		if accepted, err := l.probe(ctx, l.node, l.join.Cluster, l.own); err == nil && accepted {
+		accepted, err := l.probe(ctx, l.node, l.join.Cluster, l.own)
+		if err != nil {
+			return membership{}, fmt.Errorf("nothing was changed, since only the server can say "+
+				"whether kubelet's earlier certificate is still good: %w", err)
+		}
+		if accepted {
 			return membership{verdict: sameCluster}, nil
 		}
 		return membership{verdict: mustBootstrap}, nil

@@ -20,8 +20,8 @@ func (n node) needsToStay() (needs, error) {
 	k := n.asSetUp()
 	path := k.File(kubelet.KubeconfigFlag)
 	flags := joinFlags(n.record.Flags)
-	if n.base.Unknown == "" && !n.disk.has(kubelet.DropInPath) {
-		flags = nil // kubelet does without them
+	if !n.disk.has(kubelet.DropInPath) {
+		flags = without(flags, n.base.Args) // the operator may have moved them into the unit
 	}
 
 	if file := n.record.file(path); file != nil && file.Role == roleKubeconfig {

@@ -58,7 +58,7 @@ func inspect(ctx context.Context, m kubelet.Machine, record *Record) (node, erro
 	n.argsAreKnown = base.Unknown == "" || base.PID != 0 || n.record.Seen != nil
 	if base.Unknown != "" {
 		// The last process stands in for the unit. It may have some of setup's flags too.
-		if seen := n.record.Seen; seen != nil && base.PID == 0 {
+		if seen := n.record.Seen; seen.standsFor(base) {
 			n.base.Args = seen.Args
 			n.base.Dir = seen.Dir
 		}
@@ -75,10 +75,17 @@ func (n node) seen() *Seen {
 	switch {
 	case n.base.Unknown == "":
 		return nil
-	case n.base.PID == 0:
+	case n.base.PID == 0 || n.record.Seen.standsFor(n.base):
 		return n.record.Seen
+	case !n.flagsWereAddedByHand():
+		return &Seen{Args: n.base.Args, Dir: n.running.Dir, Instance: n.running.Instance}
 	}
 	return &Seen{Args: n.running.Args, Dir: n.running.Dir}
+}
+
+// standsFor reports whether s, which may be nil, says more of k's next start than its process does.
+func (s *Seen) standsFor(k kubelet.Kubelet) bool {
+	return s != nil && (k.PID == 0 || s.Instance != "" && s.Instance == k.Instance)
 }
 
 // flagsWereAddedByHand reports whether any of setup's flags that kubelet has came from the operator.

@@ -44,6 +44,9 @@ type Record struct {
 type Seen struct {
 	Args []string `json:"args"`
 	Dir  string   `json:"dir,omitempty"`
+	// Instance is set if that process had setup's flags from a drop-in that has gone since. Args then lack them,
+	// as its next start will.
+	Instance string `json:"instance,omitempty"`
 }
 
 // Role is what a file is for.

@@ -132,7 +132,7 @@ func (r Runner) withFormer(join Join, m membership, earlier Join, q Request) Joi
 	case keepsCertificate && staysBehind:
 		ca := encodeBundle(authorities(m.own.cluster))
 		join.Former = &Former{CA: ca, ClusterDNS: earlier.ClusterDNS, NodeName: earlier.NodeName}
-	case keepsCertificate && former != nil && m.verdict != mustBootstrap && q.namesServerOrCA() && isCalledOff(former, join):
+	case keepsCertificate && m.verdict != mustBootstrap && q.namesServerOrCA() && isCalledOff(earlier, join):
 		r.Log.Notify("the node stays in its cluster, so it keeps the name and the DNS address that it has there")
 		join.NodeName = cmp.Or(q.NodeName, former.NodeName)
 		if !q.Given("cluster-dns") {
@@ -142,9 +142,10 @@ func (r Runner) withFormer(join Join, m membership, earlier Join, q Request) Joi
 	return join
 }
 
-// isCalledOff reports whether join names the former cluster again.
-func isCalledOff(former *Former, join Join) bool {
-	return sameItems(decodeBundle(former.CA), authorities(join.Cluster))
+// isCalledOff reports whether earlier has prepared a move, and join names the former cluster again.
+func isCalledOff(earlier, join Join) bool {
+	return earlier.Former != nil && !isSameConnection(earlier.Cluster, join.Cluster) &&
+		without(decodeBundle(earlier.Former.CA), authorities(join.Cluster)) == nil
 }
 
 // carryOut renders d, applies what differs from the disk, and sees to kubelet's restart.
@@ -187,15 +188,27 @@ func (r Runner) carryOut(ctx context.Context, n node, d decision, q Request) (*P
 		steps = slices.Insert(steps, 0, *headline)
 	}
 	plan.Next = slices.Concat(steps, plan.Next, byHand)
+	if n.holdsRefusedEdit(d) {
+		plan.Next = append(plan.Next, Step{What: "Do not restart kubelet yet: it would take the edit in " +
+			n.record.pathOf(roleKubeconfig) + ". To drop that edit, delete the file and run setup again"})
+		return plan, nil
+	}
 	if byHand != nil || n.isRenamed(d) {
 		return plan, nil // a restart would not help before those steps
 	}
 	return plan, r.restart(ctx, plan, next, reason)
 }
 
-// isRenamed reports whether this run gives kubelet a name that its certificate is not for.
+// holdsRefusedEdit reports whether setup's kubeconfig has been given another server or CA by hand, which this run
+// has not taken over.
+func (n node) holdsRefusedEdit(d decision) bool {
+	recorded := n.record.Spec.Join
+	return d.membership.leavesJoinAlone() && recorded != nil && !isSameConnection(recorded.Cluster, d.earlier.Cluster)
+}
+
+// isRenamed reports whether setup gives kubelet a name that its certificate is not for.
 func (n node) isRenamed(d decision) bool {
-	return d.site.join != nil && d.spec.Join.NodeName != d.earlier.NodeName && n.cannotRegister(*d.spec.Join, d.membership)
+	return d.site.join != nil && d.spec.Join.NodeName != "" && n.cannotRegister(*d.spec.Join, d.membership)
 }
 
 // cannotRegister reports whether kubelet keeps a certificate that is for another name than it will have.

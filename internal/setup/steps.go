@@ -30,7 +30,8 @@ func (d decision) headline() *Step {
 		return &Step{What: what, Command: "--rejoin --restart"}
 	case m.verdict == cutsOff:
 		what := fmt.Sprintf("Warning: the node has not moved, and its join is left as it was, because %v. "+
-			"To prepare for a new CA, give a file with the old one and the new", m.cause)
+			"To prepare for a new CA, give a file with the old one and the new. "+
+			"If the present server does not answer either, and is the wrong one, stop kubelet and run this again", m.cause)
 		return &Step{What: what}
 	case m.verdict == unverified && d.spec.Join.Former != nil:
 		what := fmt.Sprintf("Warning: the node has not moved, because %v. "+

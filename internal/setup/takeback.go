@@ -57,23 +57,26 @@ type undoing struct {
 func (u *undoing) takeBackDropIn(force bool) error {
 	n, c := u.node, u.changes
 	file := n.record.file(kubelet.DropInPath)
-	if file == nil {
+	if n.flagsWereAddedByHand() || file == nil && len(u.needs.flags) == 0 {
 		return nil
 	}
-	now, err := n.disk.read(file.Path)
+	now, err := n.disk.read(kubelet.DropInPath)
 	if err != nil {
 		return err
 	}
-	isEdited := now.Exists && (file.Edited || now.hash() != file.SHA256)
+	isEdited := now.Exists && file != nil && (file.Edited || now.hash() != file.SHA256)
 	if len(u.needs.flags) > 0 && !isEdited {
 		smaller, unknown := renderDropIn(n.base, u.needs.flags)
 		if unknown == "" {
-			c.note(file.Path+" stays, with only the flags that keep the node in its cluster: "+
+			c.note(kubelet.DropInPath+" stays, with only the flags that keep the node in its cluster: "+
 				strings.Join(u.needs.flags, " "), "")
 			return c.write(smaller)
 		}
 		c.notes = append(c.notes, addFlagsStep(unknown, u.needs.flags))
 		u.next.Unknown = unknown
+	}
+	if file == nil {
+		return nil
 	}
 	u.editedDropInStays, err = c.takeBack(*file, force)
 	if u.editedDropInStays {

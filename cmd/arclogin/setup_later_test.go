@@ -1,0 +1,168 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/arclogin/arclogin/internal/advice"
+)
+
+// These tests are of what one run leaves for the next: a refusal must hold, and work that was put off must be done.
+
+const (
+	noRestart   = "!--no-block"
+	bootTimeEnv = dropInDir + "20-env.conf"
+)
+
+// offline runs a command while the uplink is down.
+func (n *liveNode) offline(line string) string {
+	n.Helper()
+	stdout, stderr, code := inProcess(n.T, n.env, refuse, strings.Fields(strings.ReplaceAll(line, "ROOT", n.root))...)
+	if code != advice.OK {
+		n.Fatalf("%s: exit code %d\n%s%s", line, code, stdout, stderr)
+	}
+	return flat(stdout + stderr)
+}
+
+func TestFlagsThatWentWithTheDropInAreAskedForUntilKubeletHasThem(t *testing.T) {
+	n, c := joinedNode(t, nil, "--join direct")
+	args := n.kubeletArgs()
+	n.write(bootTimeEnv, "[Service]\nEnvironmentFile=-/run/site.env\n")
+	for _, line := range []string{"setup ", "setup ", n.naming(c, c.caPEM(), newFakeCluster(t).caPEM())} {
+		expect(t, n.run(advice.OK, line+"--restart"), "Add these", "--kubeconfig=/"+tokenFile, noRestart)
+	}
+	n.startKubeletWith(args)
+	expect(t, n.run(advice.OK, "setup"), "!Add these")
+}
+
+func TestTheOperatorsClientCAGetsANewCAHoweverItArrives(t *testing.T) {
+	files := map[string]string{configFile: emptyConfig + "authentication: {x509: {clientCAFile: /opt/ca.crt}}\n"}
+	next := newFakeCluster(t).caPEM()
+	for _, mode := range []string{"", "--join direct"} {
+		n, c := joinedNode(t, files, mode)
+		n.write("opt/ca.crt", c.caPEM())
+		n.offline(n.naming(c, c.caPEM(), next))
+		n.run(advice.OK, n.naming(c, c.caPEM(), next))
+		expect(t, n.read("opt/ca.crt"), c.caPEM()+next)
+	}
+
+	n, c := joinedNode(t, files, "")
+	n.write("opt/ca.crt", c.caPEM())
+	n.replace(issuedFile, encoded(c.caPEM()), encoded(c.caPEM()+next))
+	n.run(advice.OK, "setup --from ROOT/"+issuedFile)
+	expect(t, n.read("opt/ca.crt"), c.caPEM()+next)
+}
+
+func TestAnEditThatNamesAClusterWhichRefusesIsNotRestartedInto(t *testing.T) {
+	n, c := joinedNode(t, nil, "--join direct")
+	other := newFakeCluster(t)
+	other.refuses.Store(true)
+	n.replace(tokenFile, c.URL, other.URL)
+	n.replace(tokenFile, encoded(c.caPEM()), encoded(other.caPEM()))
+	expect(t, n.run(advice.OK, "setup --restart --per-pod --kubelet-version 1.34 --client-id a"), notMoved, "Do not restart", noRestart)
+	n.remove(tokenFile)
+	expect(t, n.run(advice.OK, "setup --restart"), "Restarted")
+	expect(t, n.read(tokenFile), c.URL)
+}
+
+func TestTheRepeatedLineIsNeverTakenForSetupsFlags(t *testing.T) {
+	unit := "EnvironmentFile=/etc/site\nExecStart=/usr/bin/kubelet --hostname-override ${NAME} --node-ip=10.0.0.5"
+	for _, damage := range []func(*liveNode){
+		func(n *liveNode) { n.write(ourDropIn, n.read(ourDropIn)+"# a note\n") },
+		func(n *liveNode) { n.remove(recordFile) },
+	} {
+		n := newLiveNode(t, withUnit(unit, map[string]string{"etc/site": "NAME=pi-7\n"}))
+		n.run(advice.OK, "setup --join impersonate "+joinFlags)
+		n.replace(unitFile, "10.0.0.5", "10.0.0.9")
+		damage(n)
+		n.run(advice.OK, "setup")
+		expect(t, n.kubeletArgs(), "10.0.0.9", "!10.0.0.5", "!--hostname-override=")
+		expect(t, n.read(tokenFile), "system:node:pi-7")
+	}
+}
+
+func TestUndoKeepsANodeInItsClusterThoughTheDropInIsGone(t *testing.T) {
+	for _, lose := range []func(*liveNode){
+		func(n *liveNode) { n.remove(ourDropIn) },
+		func(n *liveNode) {
+			n.write(bootTimeEnv, "[Service]\nEnvironmentFile=-/run/site.env\n")
+			n.run(advice.OK, "setup")
+			n.remove(bootTimeEnv)
+		},
+	} {
+		n, _ := joinedNode(t, nil, "--join direct")
+		lose(n)
+		expect(t, n.run(advice.OK, "setup --undo --restart"), "kept /"+tokenFile)
+		expect(t, n.kubeletArgs(), "--kubeconfig=/"+tokenFile, "--hostname-override=pi-1")
+	}
+}
+
+func TestARenamedNodeIsNotRestartedUntilItRejoins(t *testing.T) {
+	n, _ := joinedNode(t, nil, "")
+	for range 2 {
+		expect(t, n.run(advice.OK, "setup --node-name pi-2 --restart"), "cannot register as pi-2", noRestart)
+	}
+	expect(t, n.run(advice.OK, "setup --rejoin --restart"), "Restarted")
+}
+
+func TestAnEditToKubeletsOwnKubeconfigOutlastsAnOutageAndARejoin(t *testing.T) {
+	n, c := joinedNode(t, nil, "")
+	n.replace(issuedFile, encoded(c.caPEM()), encoded(c.caPEM()+newFakeCluster(t).caPEM()))
+	edited := n.read(issuedFile)
+	n.offline("setup")
+	n.run(advice.OK, "setup")
+	expect(t, n.run(advice.OK, "setup --rejoin --restart"), noRestart)
+	expect(t, n.read(issuedFile), edited)
+}
+
+func TestAnotherServerIsAskedThoughTheBundleHasTheOldCA(t *testing.T) {
+	n, c := joinedNode(t, nil, "--join direct")
+	other := newFakeCluster(t)
+	other.refuses.Store(true)
+	expect(t, n.run(advice.OK, n.naming(other, c.caPEM(), other.caPEM())+"--restart"), notMoved, noRestart)
+	expect(t, n.read(tokenFile), c.URL)
+}
+
+func TestACertificateIsNotSetAsideWhileItsServerIsOutOfReach(t *testing.T) {
+	n, c := joinedNode(t, nil, "")
+	n.run(advice.OK, n.naming(c, c.caPEM(), newFakeCluster(t).caPEM())+"--join direct --restart")
+	c.Close()
+	before := n.snapshot()
+	expect(t, n.run(advice.Unreachable, "setup --join bootstrap --restart"), "nothing was changed", noRestart)
+	n.expectTree(before)
+}
+
+func TestADamagedConfigOfSetupsStopsNeitherRejoinNorLeave(t *testing.T) {
+	n, _ := joinedNode(t, nil, "")
+	other := newFakeCluster(t)
+	n.write(configFile, "a: [\n")
+	expect(t, n.run(advice.OK, n.naming(other, other.caPEM())+"--rejoin --restart"), "kept as /"+issuedFile+".old")
+	n.write(configFile, "a: [\n")
+	expect(t, n.run(advice.OK, "setup --leave"), "removed /"+issuedFile+".old")
+}
+
+func TestAServerThatNeverAnsweredCanBeCorrectedOnceKubeletIsStopped(t *testing.T) {
+	n := newLiveNode(t, nil)
+	n.run(advice.OK, "setup --join direct --restart "+joinFlags)
+	expect(t, n.run(advice.OK, "setup --server "+deadServer), notMoved, "stop kubelet and run this again")
+	n.stopKubelet()
+	expect(t, n.run(advice.OK, "setup --restart --server "+deadServer), "Restarted")
+	expect(t, n.read(tokenFile), deadServer)
+}
+
+func TestAMoveCanBeCalledOffWithTheNextCAInTheBundle(t *testing.T) {
+	n, c := joinedNode(t, nil, "--cluster-dns 10.0.0.10")
+	other := newFakeCluster(t)
+	n.run(advice.OK, n.naming(other, other.caPEM())+"--cluster-dns 10.1.0.10")
+	n.run(advice.OK, n.naming(c, c.caPEM(), newFakeCluster(t).caPEM()))
+	expect(t, n.read(configFile), `["10.0.0.10"]`)
+}
+
+func TestLeaveDeletesTheCopyOfAToken(t *testing.T) {
+	n, c := newLiveNode(t, nil), newFakeCluster(t)
+	n.bootstrap(c, "pi-1")
+	n.replace(issuedFile, fmt.Sprintf("{client-certificate: /%s, client-key: /%[1]s}", currentCert), "{token: abcdef.0123456789abcdef}")
+	n.run(advice.OK, n.naming(c, c.caPEM()))
+	expect(t, n.run(advice.OK, "setup --leave"), "removed /"+issuedFile+".bak", "!kept")
+}
