@@ -166,3 +166,37 @@ func TestLeaveDeletesTheCopyOfAToken(t *testing.T) {
 	n.run(advice.OK, n.naming(c, c.caPEM()))
 	expect(t, n.run(advice.OK, "setup --leave"), "removed /"+issuedFile+".bak", "!kept")
 }
+
+func TestUndoBringsBackNoDropInThatKubeletRunsWithout(t *testing.T) {
+	n, c := joinedNode(t, nil, "--join direct")
+	n.remove(ourDropIn)
+	n.bootstrap(c, "the-hosts-name")
+	n.startKubelet()
+	expect(t, n.run(advice.OK, "setup --undo"), "removed /"+tokenFile)
+	expect(t, n.kubeletArgs(), "--kubeconfig=/"+issuedFile, "!pi-1", "!"+tokenFile)
+}
+
+func TestRejoinMendsAnEditThatNamesTheWrongCluster(t *testing.T) {
+	n, c := joinedNode(t, nil, "")
+	other := newFakeCluster(t)
+	n.replace(issuedFile, c.URL, other.URL)
+	n.replace(issuedFile, encoded(c.caPEM()), encoded(other.caPEM()))
+	expect(t, n.run(advice.OK, "setup --rejoin --restart"), "kept as /"+issuedFile+".bak", "Restarted")
+	expect(t, n.read(issuedFile), c.URL)
+}
+
+func TestFlagsThatTheOperatorMovedOutOfTheDropInAreNotAskedForAgain(t *testing.T) {
+	n, c := joinedNode(t, nil, "--join direct")
+	args := n.kubeletArgs()
+	n.write(bootTimeEnv, "[Service]\nEnvironmentFile=-/run/site.env\n")
+	n.remove(ourDropIn)
+	n.startKubeletWith(args)
+	n.run(advice.OK, "setup")
+	expect(t, n.run(advice.OK, n.naming(c, c.caPEM(), newFakeCluster(t).caPEM())), "!Add these")
+}
+
+func TestAnAddedCAIsNotBlamedForAMistypedServer(t *testing.T) {
+	n, c := joinedNode(t, nil, "--join direct")
+	n.replace(tokenFile, encoded(c.caPEM()), encoded(c.caPEM()+newFakeCluster(t).caPEM()))
+	expect(t, n.run(advice.OK, "setup --server "+deadServer), notMoved, "!Do not restart")
+}

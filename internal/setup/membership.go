@@ -178,8 +178,10 @@ func (l lookout) onlyOwnHasChanged() bool {
 
 // judgeAccepted is for a server that accepts kubelet's certificate. An edit that works is left alone.
 func (l lookout) judgeAccepted(ctx context.Context) membership {
-	if l.onlyOwnHasChanged() && l.presentAnswers(ctx) {
-		return membership{verdict: ownIsEdited}
+	if l.onlyOwnHasChanged() {
+		if accepted, err := l.probe(ctx, l.node, l.own.cluster, l.own); err == nil && accepted {
+			return membership{verdict: ownIsEdited}
+		}
 	}
 	return membership{verdict: sameCluster}
 }

@@ -18,11 +18,15 @@ type needs struct {
 
 func (n node) needsToStay() (needs, error) {
 	k := n.asSetUp()
-	path := k.File(kubelet.KubeconfigFlag)
 	flags := joinFlags(n.record.Flags)
 	if !n.disk.has(kubelet.DropInPath) {
 		flags = without(flags, n.base.Args) // the operator may have moved them into the unit
+		runsWithoutThem := n.base.Unknown == "" && n.running.PID != 0 && without(flags, n.running.Args) != nil
+		if runsWithoutThem {
+			k, flags = n.base, nil
+		}
 	}
+	path := k.File(kubelet.KubeconfigFlag)
 
 	if file := n.record.file(path); file != nil && file.Role == roleKubeconfig {
 		// The unit may have had a stanza of its own, to which kubelet can go back.

@@ -77,7 +77,7 @@ func (n node) seen() *Seen {
 		return nil
 	case n.base.PID == 0 || n.record.Seen.standsFor(n.base):
 		return n.record.Seen
-	case !n.flagsWereAddedByHand():
+	case !n.flagsWereAddedByHand() && n.disk.has(kubelet.DropInPath):
 		return &Seen{Args: n.base.Args, Dir: n.running.Dir, Instance: n.running.Instance}
 	}
 	return &Seen{Args: n.running.Args, Dir: n.running.Dir}

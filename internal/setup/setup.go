@@ -203,7 +203,7 @@ func (r Runner) carryOut(ctx context.Context, n node, d decision, q Request) (*P
 // has not taken over.
 func (n node) holdsRefusedEdit(d decision) bool {
 	recorded := n.record.Spec.Join
-	return d.membership.leavesJoinAlone() && recorded != nil && !isSameConnection(recorded.Cluster, d.earlier.Cluster)
+	return d.membership.leavesJoinAlone() && recorded != nil && !onlyAddsCAs(recorded.Cluster, d.earlier.Cluster)
 }
 
 // isRenamed reports whether setup gives kubelet a name that its certificate is not for.
