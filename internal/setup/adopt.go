@@ -13,7 +13,7 @@ import (
 
 // adopt returns the record, or if there is none one of the files that setup is found to have written:
 // 0.2.0, which kept no record, or a later release whose record is lost. Its Spec is left to the importer.
-func (n node) adopt(existing *Record) (record *Record, isLost bool, err error) {
+func (n *node) adopt(existing *Record) (record *Record, isLost bool, err error) {
 	if existing != nil {
 		return existing, false, nil
 	}
@@ -51,7 +51,7 @@ func (n node) adopt(existing *Record) (record *Record, isLost bool, err error) {
 }
 
 // flagsIn returns the flags in a drop-in that are not the unit's own.
-func (n node) flagsIn(dropIn []byte) []string {
+func (n *node) flagsIn(dropIn []byte) []string {
 	own := n.base.Hints
 	if n.base.Unknown == "" {
 		own = kubelet.JoinedFlags(n.base.Args)
@@ -60,7 +60,7 @@ func (n node) flagsIn(dropIn []byte) []string {
 }
 
 // candidates lists where setup may have written, with the files that kubelet uses now first.
-func (n node) candidates() []File {
+func (n *node) candidates() []File {
 	var files []File
 	add := func(role Role, paths ...string) {
 		for _, path := range paths {
@@ -83,7 +83,7 @@ func (n node) candidates() []File {
 }
 
 // adoptMarked takes a file's history from 0.2.0's marker.
-func (n node) adoptMarked(record *Record, file File, m marker) error {
+func (n *node) adoptMarked(record *Record, file File, m marker) error {
 	file.Edited = m.edited
 	// 0.2.0 backed up an edit that it wrote over. That backup has the marker of the run before.
 	for seen := []string{"-"}; !slices.Contains(seen, m.backupSuffix); {
@@ -108,7 +108,7 @@ func (n node) adoptMarked(record *Record, file File, m marker) error {
 }
 
 // adoptUnmarked is for a file that does not say what it replaced. Any backup of that is left to the operator.
-func (n node) adoptUnmarked(record *Record, file File, now state) error {
+func (n *node) adoptUnmarked(record *Record, file File, now state) error {
 	switch file.Role {
 	case roleProviderLink:
 		if n.installed.Embedded {

@@ -14,7 +14,7 @@ import (
 
 // askAKS returns join with what Resource Manager says of its cluster, and that description. The description
 // is nil if the cluster is not named by its ID, or if Azure is out of reach and the record has to do.
-func (r Runner) askAKS(ctx context.Context, n node, join Join, q Request) (Join, *aks.Cluster, error) {
+func (r Runner) askAKS(ctx context.Context, n *node, join Join, q Request) (Join, *aks.Cluster, error) {
 	recorded := cmp.Or(join.AKS, &AKS{})
 	if q.ClusterID == "" && recorded.ID == "" {
 		return join, nil, nil
@@ -67,7 +67,7 @@ func (r Runner) askAKS(ctx context.Context, n node, join Join, q Request) (Join,
 	return join, &described, nil
 }
 
-func (r Runner) aksClient(n node, token *invocation.Token, q Request) aks.Client {
+func (r Runner) aksClient(n *node, token *invocation.Token, q Request) aks.Client {
 	client := aks.NewClient(token.Identity, r.Identity)
 	client.Getenv = r.proxyToAzure(n, q)
 	if token.Login.IsApplication() {
@@ -83,7 +83,7 @@ func (r Runner) aksClient(n node, token *invocation.Token, q Request) aks.Client
 
 // proxyToAzure returns the first environment that names a proxy: the shell's, which sudo may have emptied,
 // then the one for image pulls, then kubelet's.
-func (r Runner) proxyToAzure(n node, q Request) func(string) string {
+func (r Runner) proxyToAzure(n *node, q Request) func(string) string {
 	var forPulls invocation.Env
 	if pulls := n.record.Spec.Pulls; pulls != nil {
 		for _, variable := range pulls.Entry.Env {
@@ -100,7 +100,7 @@ func (r Runner) proxyToAzure(n node, q Request) func(string) string {
 }
 
 // aksSteps say what will stand in the node's way.
-func (r Runner) aksSteps(ctx context.Context, n node, d decision) []Step {
+func (r Runner) aksSteps(ctx context.Context, n *node, d decision) []Step {
 	if d.described == nil {
 		return nil
 	}

@@ -19,7 +19,7 @@ type changes struct {
 	changesDropIn  bool
 }
 
-func (n node) newChanges() *changes {
+func (n *node) newChanges() *changes {
 	d, old := n.disk, n.record
 	return &changes{disk: d, old: old, record: Record{
 		Version:      recordVersion,

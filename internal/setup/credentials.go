@@ -97,7 +97,7 @@ const clientCertificateName = `^kubelet-client(-(current|updated|\d{4}(-\d\d){5}
 
 // clientCertificates lists kubelet's client certificates and their keys: those in its certificate directory,
 // and those that its kubeconfig names. A file that it has another use for is left out.
-func (n node) clientCertificates(own issued) ([]string, error) {
+func (n *node) clientCertificates(own issued) ([]string, error) {
 	files, err := n.inCertDir(clientCertificateName + "$")
 	if err != nil {
 		return nil, err
@@ -118,11 +118,11 @@ func (n node) clientCertificates(own issued) ([]string, error) {
 	return slices.DeleteFunc(files, func(path string) bool { return !n.disk.has(path) }), nil
 }
 
-func (n node) inCertDir(namePattern string) ([]string, error) {
+func (n *node) inCertDir(namePattern string) ([]string, error) {
 	return n.disk.matching(n.certDir(), namePattern)
 }
 
-func (n node) certDir() string {
+func (n *node) certDir() string {
 	return cmp.Or(n.namedPath("cert-dir"), n.base.CertDir())
 }
 

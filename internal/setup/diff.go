@@ -8,7 +8,7 @@ import (
 )
 
 // changesFor returns the steps that take the disk to out.
-func (n node) changesFor(d decision, out rendering) (*changes, error) {
+func (n *node) changesFor(d decision, out rendering) (*changes, error) {
 	c := n.newChanges()
 	c.record.Spec = d.spec
 	c.record.Flags = out.flags
@@ -38,7 +38,7 @@ func (n node) changesFor(d decision, out rendering) (*changes, error) {
 
 // retireUnused takes back the recorded files that were not rendered, unless kubelet may still read them.
 // The kubeconfig of another join mode would get in kubeadm's way, or be waited for.
-func (n node) retireUnused(c *changes, d decision, out rendering) error {
+func (n *node) retireUnused(c *changes, d decision, out rendering) error {
 	for _, file := range n.record.inRemovalOrder() {
 		if c.record.file(file.Path) != nil {
 			continue
@@ -61,7 +61,7 @@ func (n node) retireUnused(c *changes, d decision, out rendering) error {
 }
 
 // updateKubeletsOwnFiles brings the cluster's address and CA to the files that kubelet or kubeadm wrote.
-func (n node) updateKubeletsOwnFiles(c *changes, d decision, out rendering) error {
+func (n *node) updateKubeletsOwnFiles(c *changes, d decision, out rendering) error {
 	join, m := d.spec.Join, d.membership
 	hasMoved := join.Former == nil && m.verdict != ownIsEdited
 	if hasMoved && out.config != nil && out.config.ClientCAFile != defaultPaths.ca {

@@ -54,7 +54,7 @@ func (r *Record) Drift(ctx context.Context, m kubelet.Machine) ([]Difference, er
 
 const oldCommandLine = "gives kubelet a command line that its unit no longer has"
 
-func (n node) differences(out rendering) ([]Difference, error) {
+func (n *node) differences(out rendering) ([]Difference, error) {
 	var found []Difference
 	if n.disk.has(defaultPaths.journal) {
 		found = append(found, Difference{Path: defaultPaths.journal, Why: "shows that a run of setup was cut short"})
@@ -89,7 +89,7 @@ func (n node) differences(out rendering) ([]Difference, error) {
 
 // dropInStillFits reports whether kubelet gets its unit's arguments and flags. One that has become
 // needless, as after kubeadm has written its config, does no harm.
-func (n node) dropInStillFits(flags []string) bool {
+func (n *node) dropInStillFits(flags []string) bool {
 	followsUnit := n.base.Unknown == "" && slices.Equal(n.installed.Args, n.asSetUp().Args)
 	return followsUnit && without(flags, n.record.Flags) == nil
 }

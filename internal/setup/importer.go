@@ -21,7 +21,7 @@ import (
 
 // importer reads settings out of files: those that a person or 0.2.0 wrote, and edits to setup's own.
 type importer struct {
-	node
+	*node
 	notify func(string)
 }
 

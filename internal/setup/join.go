@@ -17,7 +17,7 @@ import (
 )
 
 // earlierJoin returns how the node joins before this run's flags. Its Stanza is nil if it does not join by a token.
-func (r Runner) earlierJoin(n node, q Request) (Join, error) {
+func (r Runner) earlierJoin(n *node, q Request) (Join, error) {
 	im := importer{node: n, notify: r.Log.Notify}
 	if n.record.Spec.Join != nil {
 		join, err := im.withEdits(*n.record.Spec.Join)
@@ -63,7 +63,7 @@ func (r Runner) earlierJoin(n node, q Request) (Join, error) {
 }
 
 // resolveJoin returns join with the flags of q applied.
-func (r Runner) resolveJoin(ctx context.Context, n node, join Join, q Request) (Join, error) {
+func (r Runner) resolveJoin(ctx context.Context, n *node, join Join, q Request) (Join, error) {
 	if n.base.Embedded {
 		return Join{}, n.joinsByItself("leave out the cluster's flags, to set up image pulls only")
 	}
@@ -116,7 +116,7 @@ func (r Runner) resolveJoin(ctx context.Context, n node, join Join, q Request) (
 }
 
 // joinsByItself is the error for k3s and RKE2.
-func (n node) joinsByItself(fix string) error {
+func (n *node) joinsByItself(fix string) error {
 	name := filepath.Base(cmp.Or(n.base.Program, n.base.Unit))
 	return badinput.Errorf("%s joins with a token of its own", name).WithFix(fix)
 }
@@ -151,7 +151,7 @@ func (r Runner) namedCluster(ctx context.Context, old clientcmdv1.Cluster, q Req
 
 // resolveStanza returns the stanza that the flags ask for. What they leave open, old decides.
 func (r Runner) resolveStanza(
-	ctx context.Context, n node, old *clientcmdv1.ExecConfig, q Request,
+	ctx context.Context, n *node, old *clientcmdv1.ExecConfig, q Request,
 ) (*clientcmdv1.ExecConfig, error) {
 	token := invocation.NewToken()
 	if q.identityIsForJoin() {

@@ -14,7 +14,7 @@ import (
 
 // Leave stops kubelet, takes back what setup wrote, and deletes kubelet's credentials.
 func (r Runner) Leave(ctx context.Context) (*Plan, error) {
-	return r.locked(ctx, func(n node) (*Plan, error) {
+	return r.locked(ctx, func(n *node) (*Plan, error) {
 		// This first plan shows that the run can go ahead, before kubelet is stopped for it.
 		c, err := n.planLeave()
 		if err != nil {
@@ -54,7 +54,7 @@ func (r Runner) Leave(ctx context.Context) (*Plan, error) {
 	})
 }
 
-func (n node) planLeave() (*changes, error) {
+func (n *node) planLeave() (*changes, error) {
 	if n.base.Embedded {
 		return nil, n.joinsByItself("use its own uninstall script, after 'arclogin setup --undo'")
 	}
@@ -106,7 +106,7 @@ func (n node) planLeave() (*changes, error) {
 }
 
 // credentialFiles lists kubelet's kubeconfig and client certificates, with those that were set aside.
-func (n node) credentialFiles(own issued) ([]string, error) {
+func (n *node) credentialFiles(own issued) ([]string, error) {
 	files, err := n.clientCertificates(own)
 	if err != nil {
 		return nil, err
@@ -139,7 +139,7 @@ func (n node) credentialFiles(own issued) ([]string, error) {
 }
 
 // setAsideFiles lists the kubeconfigs and the client certificates that have been renamed to NAME.old.
-func (n node) setAsideFiles(kubeconfig string) ([]string, error) {
+func (n *node) setAsideFiles(kubeconfig string) ([]string, error) {
 	files, err := n.inCertDir(clientCertificateName + setAsidePattern)
 	if err != nil {
 		return nil, err

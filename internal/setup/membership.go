@@ -49,7 +49,7 @@ func (m membership) leavesJoinAlone() bool { return m.verdict == cutsOff || m.ve
 // lookout asks API servers about the node, before anything is changed.
 type lookout struct {
 	Runner
-	node node
+	node *node
 	// earlier is the join before this run's flags, and join the one after them.
 	earlier, join Join
 	own           issued
@@ -61,7 +61,7 @@ type lookout struct {
 }
 
 // look needs no network for a node that has not joined, or whose server and CA stay as they are.
-func (r Runner) look(ctx context.Context, n node, site joinSite, earlier, join Join, q Request) (membership, error) {
+func (r Runner) look(ctx context.Context, n *node, site joinSite, earlier, join Join, q Request) (membership, error) {
 	own, err := n.disk.readIssued(site.issued)
 	if err != nil {
 		return membership{}, err
@@ -87,7 +87,7 @@ func (r Runner) look(ctx context.Context, n node, site joinSite, earlier, join J
 }
 
 // presentCluster returns the server and the CA that kubelet uses now, or nil if it has not joined.
-func (n node) presentCluster(own issued, earlier Join) (present *clientcmdv1.Cluster, byCertificate bool) {
+func (n *node) presentCluster(own issued, earlier Join) (present *clientcmdv1.Cluster, byCertificate bool) {
 	// An edit has not reached a kubelet that is running.
 	if recorded := n.record.Spec.Join; recorded != nil {
 		earlier = *recorded
@@ -147,7 +147,7 @@ func (l lookout) toRejoin(ctx context.Context) (membership, error) {
 }
 
 // isForAnotherName reports whether kubelet's certificate is known not to be for the name that it will register.
-func (n node) isForAnotherName(own issued, join Join) bool {
+func (n *node) isForAnotherName(own issued, join Join) bool {
 	nameIsKnown := join.NodeName != "" || n.argsAreKnown
 	return nameIsKnown && own.certificate.Subject.CommonName != cluster.NodePrefix+n.nodeName(join)
 }

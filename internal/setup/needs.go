@@ -16,7 +16,7 @@ type needs struct {
 	flags []string
 }
 
-func (n node) needsToStay() (needs, error) {
+func (n *node) needsToStay() (needs, error) {
 	k := n.asSetUp()
 	flags := joinFlags(n.record.Flags)
 	if !n.disk.has(kubelet.DropInPath) {
@@ -52,7 +52,7 @@ func (n node) needsToStay() (needs, error) {
 }
 
 // isRedundant reports whether kubelet would run the same without one of flags, as after kubeadm has written its files.
-func (n node) isRedundant(flag string, flags []string) bool {
+func (n *node) isRedundant(flag string, flags []string) bool {
 	with := n.base.With(flags...)
 	lacking := n.base.With(without(flags, []string{flag})...)
 	switch flagName(flag) {

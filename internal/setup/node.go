@@ -33,27 +33,27 @@ type node struct {
 }
 
 // inspect reads the machine. record is nil if it has none.
-func inspect(ctx context.Context, m kubelet.Machine, record *Record) (node, error) {
+func inspect(ctx context.Context, m kubelet.Machine, record *Record) (*node, error) {
 	installed, err := m.Installed(ctx)
 	if err != nil {
-		return node{}, err
+		return nil, err
 	}
 	base, err := m.WithoutDropIn(ctx)
 	if err != nil {
-		return node{}, err
+		return nil, err
 	}
 	self, err := program.Self()
 	if err != nil {
-		return node{}, err
+		return nil, err
 	}
-	n := node{machine: m, disk: disk(m.Root), installed: installed, base: base, self: self}
+	n := &node{machine: m, disk: disk(m.Root), installed: installed, base: base, self: self}
 	if running, found := m.RunningAs(installed); found {
 		n.running = running
 	}
 
 	n.record, n.recordIsLost, err = n.adopt(record)
 	if err != nil {
-		return node{}, err
+		return nil, err
 	}
 	n.argsAreKnown = base.Unknown == "" || base.PID != 0 || n.record.Seen != nil
 	if base.Unknown != "" {
@@ -71,7 +71,7 @@ func inspect(ctx context.Context, m kubelet.Machine, record *Record) (node, erro
 }
 
 // seen returns what to record of a kubelet whose unit is not understood.
-func (n node) seen() *Seen {
+func (n *node) seen() *Seen {
 	switch {
 	case n.base.Unknown == "":
 		return nil
@@ -89,13 +89,13 @@ func (s *Seen) standsFor(k kubelet.Kubelet) bool {
 }
 
 // flagsWereAddedByHand reports whether any of setup's flags that kubelet has came from the operator.
-func (n node) flagsWereAddedByHand() bool {
+func (n *node) flagsWereAddedByHand() bool {
 	return n.base.Unknown != "" && n.record.file(kubelet.DropInPath) == nil
 }
 
 // kubeletHasRun is the only sign that a node which joins without a certificate has joined.
 // At its first start, kubelet makes the directory for pods, and most often a serving certificate.
-func (n node) kubeletHasRun() bool {
+func (n *node) kubeletHasRun() bool {
 	rootDir := cmp.Or(n.namedPath("root-dir"), "/var/lib/kubelet")
 	return n.running.Flag(kubelet.KubeconfigFlag) != "" ||
 		n.disk.has(filepath.Join(rootDir, "pods")) ||
@@ -103,7 +103,7 @@ func (n node) kubeletHasRun() bool {
 }
 
 // nodeName returns the name that kubelet will register.
-func (n node) nodeName(join Join) string {
+func (n *node) nodeName(join Join) string {
 	if n.argsAreKnown {
 		return cmp.Or(join.NodeName, n.base.NodeName())
 	}
@@ -112,7 +112,7 @@ func (n node) nodeName(join Join) string {
 }
 
 // hint returns the value that a unit which is not understood seems to give a flag, or "".
-func (n node) hint(flag string) string {
+func (n *node) hint(flag string) string {
 	value := kubelet.Kubelet{Args: n.base.Hints}.Flag(flag)
 	if strings.ContainsAny(value, "$%`") {
 		return ""
@@ -121,10 +121,10 @@ func (n node) hint(flag string) string {
 }
 
 // asSetUp is kubelet with the flags that setup gave it, or asked the operator to.
-func (n node) asSetUp() kubelet.Kubelet { return n.base.With(n.record.Flags...) }
+func (n *node) asSetUp() kubelet.Kubelet { return n.base.With(n.record.Flags...) }
 
 // namedPath returns the path that the operator, or else an earlier run, chose for a flag. It is "" if neither did.
-func (n node) namedPath(flag string) string {
+func (n *node) namedPath(flag string) string {
 	hinted := n.hint(flag)
 	if !filepath.IsAbs(hinted) {
 		hinted = ""
@@ -133,7 +133,7 @@ func (n node) namedPath(flag string) string {
 }
 
 // unusedPath returns usual, unless the unit has a use for it.
-func (n node) unusedPath(usual, other string) string {
+func (n *node) unusedPath(usual, other string) string {
 	for _, word := range slices.Concat(n.base.Args, n.base.Hints) {
 		if word == usual || strings.HasSuffix(word, "="+usual) {
 			return other
@@ -142,7 +142,7 @@ func (n node) unusedPath(usual, other string) string {
 	return usual
 }
 
-func (n node) bootstrapPath() string {
+func (n *node) bootstrapPath() string {
 	// In the other modes, the flag is empty or names their kubeconfig.
 	if path := n.namedPath(kubelet.BootstrapFlag); path != "" && path != defaultPaths.kubeconfig {
 		return path
@@ -151,7 +151,7 @@ func (n node) bootstrapPath() string {
 }
 
 // issuedPath returns kubelet's --kubeconfig for the modes with a certificate. kubelet writes over what is there.
-func (n node) issuedPath() (string, error) {
+func (n *node) issuedPath() (string, error) {
 	if path := n.namedPath(kubelet.KubeconfigFlag); path != "" && path != defaultPaths.kubeconfig {
 		return path, nil
 	}
@@ -171,7 +171,7 @@ func (n node) issuedPath() (string, error) {
 
 // configPath returns the config that kubelet has, or else where setup would write one.
 // That is "" for an unknown kubelet.
-func (n node) configPath() string {
+func (n *node) configPath() string {
 	if path := cmp.Or(n.base.File(kubelet.ConfigFlag), n.record.pathOf(roleKubeletConfig)); path != "" {
 		return path
 	}
@@ -197,7 +197,7 @@ type joinSite struct {
 	resolvConf         string
 }
 
-func (n node) joinSite() (joinSite, error) {
+func (n *node) joinSite() (joinSite, error) {
 	site := joinSite{bootstrap: n.bootstrapPath(), configPath: n.configPath()}
 	site.configIsRecorded = n.record.file(site.configPath) != nil
 	site.hasNoConfig = n.argsAreKnown && site.configPath == ""
@@ -220,7 +220,7 @@ type pullSite struct {
 	linkTarget string
 }
 
-func (n node) pullSite() (pullSite, error) {
+func (n *node) pullSite() (pullSite, error) {
 	site := pullSite{
 		config: n.namedPath(kubelet.ProviderConfigFlag),
 		binDir: cmp.Or(n.namedPath(kubelet.ProviderDirFlag), filepath.Dir(safefile.Resolve(n.self))),
@@ -247,7 +247,7 @@ func (n node) pullSite() (pullSite, error) {
 }
 
 // providerFile returns the file for arclogin's entry. From kubelet 1.34, the config may be a directory.
-func (n node) providerFile(config string) string {
+func (n *node) providerFile(config string) string {
 	if config != "" && n.disk.isDir(config) {
 		return filepath.Join(config, "arclogin.yaml")
 	}

@@ -23,7 +23,7 @@ import (
 const probeTimeout = 15 * time.Second
 
 // probe returns an error unless the server verifies, and whether it accepts own's certificate, if there is one.
-func (r Runner) probe(ctx context.Context, n node, c clientcmdv1.Cluster, own issued) (accepted bool, err error) {
+func (r Runner) probe(ctx context.Context, n *node, c clientcmdv1.Cluster, own issued) (accepted bool, err error) {
 	client, err := r.apiServer(n, c, own)
 	if err != nil {
 		return false, err
@@ -36,7 +36,7 @@ func (r Runner) probe(ctx context.Context, n node, c clientcmdv1.Cluster, own is
 }
 
 // apiServer connects as kubelet would, through its proxy if its environment is known.
-func (r Runner) apiServer(n node, c clientcmdv1.Cluster, own issued) (*apiserver.Client, error) {
+func (r Runner) apiServer(n *node, c clientcmdv1.Cluster, own issued) (*apiserver.Client, error) {
 	config := &rest.Config{Host: c.Server, TLSClientConfig: rest.TLSClientConfig{
 		ServerName: c.TLSServerName,
 		CAData:     c.CertificateAuthorityData,
@@ -63,7 +63,7 @@ func (r Runner) apiServer(n node, c clientcmdv1.Cluster, own issued) (*apiserver
 var ErrNoRole = errors.New("may not join")
 
 // checkMayJoin asks the cluster, with the machine's token, for the roles that kubelet will need.
-func (r Runner) checkMayJoin(ctx context.Context, n node, join Join) error {
+func (r Runner) checkMayJoin(ctx context.Context, n *node, join Join) error {
 	run, err := tokenOf(join.Stanza)
 	if err != nil {
 		return err

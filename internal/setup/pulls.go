@@ -14,7 +14,7 @@ import (
 )
 
 // earlierPulls returns how the node pulls before this run's flags, or nil if it does not use arclogin for that.
-func (r Runner) earlierPulls(n node, site pullSite, q Request) (*Pulls, error) {
+func (r Runner) earlierPulls(n *node, site pullSite, q Request) (*Pulls, error) {
 	recorded := n.record.Spec.Pulls
 	if recorded != nil {
 		return r.withProviderEdit(n, *recorded)
@@ -56,7 +56,7 @@ func readEntry(path string, file state) (*provider.Entry, error) {
 	return entry, nil
 }
 
-func (r Runner) withProviderEdit(n node, pulls Pulls) (*Pulls, error) {
+func (r Runner) withProviderEdit(n *node, pulls Pulls) (*Pulls, error) {
 	im := importer{node: n, notify: r.Log.Notify}
 	path, content, isEdited, err := im.edited(roleProviderConfig)
 	if err != nil || !isEdited {
@@ -78,7 +78,7 @@ func (r Runner) withProviderEdit(n node, pulls Pulls) (*Pulls, error) {
 }
 
 // resolvePulls returns earlier, which may be nil, with the flags of q applied.
-func (r Runner) resolvePulls(ctx context.Context, n node, earlier *Pulls, q Request) (*Pulls, error) {
+func (r Runner) resolvePulls(ctx context.Context, n *node, earlier *Pulls, q Request) (*Pulls, error) {
 	pulls, err := versionsFor(ctx, n, cmp.Or(earlier, &Pulls{}), q.KubeletVersion)
 	if err != nil {
 		return nil, err
@@ -101,7 +101,7 @@ func (r Runner) resolvePulls(ctx context.Context, n node, earlier *Pulls, q Requ
 }
 
 // versionsFor returns Pulls with the versions filled in. A --kubelet-version lasts until kubelet is replaced.
-func versionsFor(ctx context.Context, n node, earlier *Pulls, given string) (Pulls, error) {
+func versionsFor(ctx context.Context, n *node, earlier *Pulls, given string) (Pulls, error) {
 	reported, errAsk := n.machine.Version(ctx, n.base, "")
 	switch {
 	case given != "":
@@ -114,7 +114,7 @@ func versionsFor(ctx context.Context, n node, earlier *Pulls, given string) (Pul
 }
 
 // checkProviders refuses a provider config that kubelet, started as next, would exit on.
-func (n node) checkProviders(pulls *Pulls, site pullSite, out rendering) error {
+func (n *node) checkProviders(pulls *Pulls, site pullSite, out rendering) error {
 	root := string(n.disk)
 	installation := provider.Installation{
 		Config:  root + site.config,

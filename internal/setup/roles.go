@@ -82,7 +82,7 @@ func (r Runner) isOnAzureVM(ctx context.Context, q Request) bool {
 }
 
 // modeChangeSteps name what the earlier join mode leaves behind.
-func (r Runner) modeChangeSteps(ctx context.Context, n node, d decision, q Request) []Step {
+func (r Runner) modeChangeSteps(ctx context.Context, n *node, d decision, q Request) []Step {
 	before, join, own := d.earlier, *d.spec.Join, d.membership.own
 	if before.Stanza == nil || before.Mode == join.Mode {
 		return nil

@@ -28,7 +28,7 @@ type Runner struct {
 
 // locked calls run with the node, under the one lock that covers planning and writing.
 // First it takes back the half-done work of a run that was killed.
-func (r Runner) locked(ctx context.Context, run func(node) (*Plan, error)) (*Plan, error) {
+func (r Runner) locked(ctx context.Context, run func(*node) (*Plan, error)) (*Plan, error) {
 	d := disk(r.Machine.Root)
 	if !r.DryRun || d.has(defaultPaths.lockDir) {
 		waiting, cancel := context.WithTimeout(ctx, lockTimeout)
@@ -72,10 +72,10 @@ func (r Runner) locked(ctx context.Context, run func(node) (*Plan, error)) (*Pla
 	return plan, nil
 }
 
-func (r Runner) inspect(ctx context.Context) (node, error) {
+func (r Runner) inspect(ctx context.Context) (*node, error) {
 	record, err := ReadRecord(r.Machine)
 	if err != nil {
-		return node{}, err
+		return nil, err
 	}
 	return inspect(ctx, r.Machine, record)
 }

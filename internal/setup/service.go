@@ -20,7 +20,7 @@ func (r Runner) reloadSystemd(ctx context.Context) error {
 
 // restartReason says why kubelet does not run as next once c is applied, or is "". It must be asked
 // before that, so that a dry run has the same answer.
-func (n node) restartReason(c *changes, next kubelet.Kubelet) string {
+func (n *node) restartReason(c *changes, next kubelet.Kubelet) string {
 	if n.running.PID == 0 {
 		return "it was not running"
 	}

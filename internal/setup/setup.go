@@ -30,7 +30,7 @@ func (r Runner) Setup(ctx context.Context, q Request) (*Plan, error) {
 	if err := q.check(); err != nil {
 		return nil, err
 	}
-	return r.locked(ctx, func(n node) (*Plan, error) {
+	return r.locked(ctx, func(n *node) (*Plan, error) {
 		if n.recordIsLost {
 			r.Log.Notify("warning: setup's record " + RecordPath +
 				" is missing, so the settings are read from the files; " +
@@ -53,7 +53,7 @@ func (r Runner) Setup(ctx context.Context, q Request) (*Plan, error) {
 }
 
 // decide turns the record, any edits and the flags into a Spec.
-func (r Runner) decide(ctx context.Context, n node, q Request) (decision, error) {
+func (r Runner) decide(ctx context.Context, n *node, q Request) (decision, error) {
 	d := decision{spec: n.record.Spec, site: site{base: n.base, earlierFlags: n.record.Flags}}
 	earlier, err := r.earlierJoin(n, q)
 	if err != nil {
@@ -85,7 +85,7 @@ func (r Runner) decide(ctx context.Context, n node, q Request) (decision, error)
 }
 
 // decideJoin returns d with the join filled in.
-func (r Runner) decideJoin(ctx context.Context, n node, d decision, earlier Join, q Request) (decision, error) {
+func (r Runner) decideJoin(ctx context.Context, n *node, d decision, earlier Join, q Request) (decision, error) {
 	join, err := r.resolveJoin(ctx, n, earlier, q)
 	if err != nil {
 		return decision{}, err
@@ -149,7 +149,7 @@ func isCalledOff(earlier, join Join) bool {
 }
 
 // carryOut renders d, applies what differs from the disk, and sees to kubelet's restart.
-func (r Runner) carryOut(ctx context.Context, n node, d decision, q Request) (*Plan, error) {
+func (r Runner) carryOut(ctx context.Context, n *node, d decision, q Request) (*Plan, error) {
 	out, err := render(d.spec, d.site)
 	if err != nil {
 		return nil, err
@@ -201,24 +201,24 @@ func (r Runner) carryOut(ctx context.Context, n node, d decision, q Request) (*P
 
 // holdsRefusedEdit reports whether setup's kubeconfig has been given another server or CA by hand, which this run
 // has not taken over.
-func (n node) holdsRefusedEdit(d decision) bool {
+func (n *node) holdsRefusedEdit(d decision) bool {
 	recorded := n.record.Spec.Join
 	return d.membership.leavesJoinAlone() && recorded != nil && !onlyAddsCAs(recorded.Cluster, d.earlier.Cluster)
 }
 
 // isRenamed reports whether setup gives kubelet a name that its certificate is not for.
-func (n node) isRenamed(d decision) bool {
+func (n *node) isRenamed(d decision) bool {
 	return d.site.join != nil && d.spec.Join.NodeName != "" && n.cannotRegister(*d.spec.Join, d.membership)
 }
 
 // cannotRegister reports whether kubelet keeps a certificate that is for another name than it will have.
-func (n node) cannotRegister(join Join, m membership) bool {
+func (n *node) cannotRegister(join Join, m membership) bool {
 	keepsCertificate := join.Mode.UsesCertificate() && m.own.isInUse() && m.verdict != mustBootstrap
 	return keepsCertificate && join.Former == nil && n.isForAnotherName(m.own, join)
 }
 
 // lostFlags warns of flags that kubelet has now, will not have as next, and did not get from setup.
-func (n node) lostFlags(next kubelet.Kubelet, unknown string) []string {
+func (n *node) lostFlags(next kubelet.Kubelet, unknown string) []string {
 	if n.installed.Unknown != "" || unknown != "" {
 		return nil
 	}

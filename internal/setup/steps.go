@@ -44,7 +44,7 @@ func (d decision) headline() *Step {
 }
 
 // stepsAfterSetup returns what is left for people to do, starting with the cluster admin.
-func (r Runner) stepsAfterSetup(ctx context.Context, n node, d decision, out rendering, q Request) []Step {
+func (r Runner) stepsAfterSetup(ctx context.Context, n *node, d decision, out rendering, q Request) []Step {
 	var steps []Step
 	perPod := d.site.pulls != nil && provider.IsPerPod(d.spec.Pulls.Entry)
 	switch {
@@ -78,7 +78,7 @@ func isWritableByUsers(path string) bool {
 }
 
 // flagsByHand returns the steps that do a drop-in's work where there can be none. It is nil if kubelet has its flags.
-func (n node) flagsByHand(out rendering) []Step {
+func (n *node) flagsByHand(out rendering) []Step {
 	if !n.flagsWereAddedByHand() {
 		if out.unknown == "" {
 			return nil
@@ -117,7 +117,7 @@ func flagWords(flags []string) string {
 }
 
 // joinSteps say what kubelet's own files leave to do.
-func (n node) joinSteps(d decision, out rendering) []Step {
+func (n *node) joinSteps(d decision, out rendering) []Step {
 	var steps []Step
 	add := func(what, command string) { steps = append(steps, Step{What: what, Command: command}) }
 	join, m := d.spec.Join, d.membership

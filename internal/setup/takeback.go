@@ -11,7 +11,7 @@ import (
 
 // takeBackAll returns the changes that take setup's files back, and kubelet as it will then start.
 // leaving also takes an edited drop-in and kubeconfig, into backups.
-func (n node) takeBackAll(needs needs, leaving bool) (*changes, kubelet.Kubelet, error) {
+func (n *node) takeBackAll(needs needs, leaving bool) (*changes, kubelet.Kubelet, error) {
 	if n.recordIsLost {
 		return nil, kubelet.Kubelet{}, badinput.Errorf("setup has written files here, but its record %s is missing, "+
 			"so what they replaced is not known", RecordPath).
@@ -43,7 +43,7 @@ func (n node) takeBackAll(needs needs, leaving bool) (*changes, kubelet.Kubelet,
 
 // undoing is the state of takeBackAll.
 type undoing struct {
-	node    node
+	node    *node
 	changes *changes
 	needs   needs
 	// next is kubelet as it will start.

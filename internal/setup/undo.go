@@ -12,7 +12,7 @@ import (
 
 // Undo takes back what setup wrote, but for what has been edited, and what a joined node needs to stay in its cluster.
 func (r Runner) Undo(ctx context.Context) (*Plan, error) {
-	return r.locked(ctx, func(n node) (*Plan, error) {
+	return r.locked(ctx, func(n *node) (*Plan, error) {
 		needs, err := n.needsToStay()
 		if err != nil {
 			return nil, err
@@ -42,7 +42,7 @@ func (r Runner) Undo(ctx context.Context) (*Plan, error) {
 	})
 }
 
-func (n node) nameSetAsideFiles(c *changes) error {
+func (n *node) nameSetAsideFiles(c *changes) error {
 	files, err := n.setAsideFiles(cmp.Or(n.namedPath(kubelet.KubeconfigFlag), defaultPaths.issued))
 	if len(files) > 0 {
 		c.note("These were set aside and are left alone, though their certificate may still be valid. To remove them",
@@ -52,7 +52,7 @@ func (n node) nameSetAsideFiles(c *changes) error {
 }
 
 // closeRecord removes the record and the directories that setup made, unless files stay. It names all that does.
-func (n node) closeRecord(c *changes) error {
+func (n *node) closeRecord(c *changes) error {
 	for _, backup := range c.record.Backups {
 		c.report(backup, Kept, "")
 		c.note(backup+" is left alone: it holds what a file had before setup wrote over it", "")
@@ -73,7 +73,7 @@ func (n node) closeRecord(c *changes) error {
 	return nil
 }
 
-func (n node) nameDirectoriesThatStay(c *changes) {
+func (n *node) nameDirectoriesThatStay(c *changes) {
 	named := slices.Clone(c.record.Backups)
 	for _, file := range c.record.Files {
 		named = append(named, file.Path, RecordPath)
