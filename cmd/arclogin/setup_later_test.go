@@ -16,13 +16,12 @@ const (
 )
 
 // offline runs a command while the uplink is down.
-func (n *liveNode) offline(line string) string {
+func (n *liveNode) offline(line string) {
 	n.Helper()
 	stdout, stderr, code := inProcess(n.T, n.env, refuse, strings.Fields(strings.ReplaceAll(line, "ROOT", n.root))...)
 	if code != advice.OK {
 		n.Fatalf("%s: exit code %d\n%s%s", line, code, stdout, stderr)
 	}
-	return flat(stdout + stderr)
 }
 
 func TestFlagsThatWentWithTheDropInAreAskedForUntilKubeletHasThem(t *testing.T) {
