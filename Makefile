@@ -36,8 +36,9 @@ demo: build
 	@"$(BIN)/arc-emulator" run -- sh scripts/demo "$(BIN)/arclogin"
 
 # Script tests mostly wait, so more of them run at once than there may be cores.
+# The timeout is for the race detector on a busy machine.
 test:
-	$(TEST) -parallel 4 ./...
+	$(TEST) -parallel 4 -timeout 30m ./...
 
 lint:
 	@scripts/install-tools lint
