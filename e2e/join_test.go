@@ -35,7 +35,9 @@ func TestNodeJoinsByBootstrap(t *testing.T) {
 		l.awaitReady()
 		l.Expect(l.Exec(harness.Admin("get", "csr")...), objectID, "Approved,Issued")
 		l.Expect(l.Exec(harness.Kubectl("kubelet.conf", "auth", "whoami")...), "system:node:"+nodeName)
-		l.AwaitOutput("true", "sh", "-c", l.docBlock("troubleshooting.md", "jq -e", nodeName, objectID))
+		// The manual of 0.2.0 gave this line for a timer, so it must go on working.
+		const monitor = `arclogin doctor --node -o json | jq -e '.ok and (.certificateExpires | fromdate) - now > 86400'`
+		l.AwaitOutput("true", "sh", "-c", monitor)
 	})
 }
 
