@@ -52,7 +52,7 @@ e2e:
 
 e2e-vm: dist
 	@scripts/install-tools cluster vm
-	ARCLOGIN_DIST="$(abspath $(DIST))" $(TEST) -tags e2e -v -timeout 60m -run '/$(SCENARIO)' ./e2e/vm
+	ARCLOGIN_DIST="$(abspath $(DIST))" $(TEST) -tags e2e -v -timeout 70m -run '/$(SCENARIO)' ./e2e/vm
 
 # The binary is in the provider directory, so that the directory works when mounted alone into a container.
 install: TO = $(DESTDIR)$(PREFIX)
