@@ -279,6 +279,9 @@ func TestAnEditedConfigStaysInUse(t *testing.T) {
 	expect(t, m.drift(), "90-arclogin.conf gives kubelet a command line that its unit no longer has")
 	m.setup(advice.OK, "--no-acr")
 	expect(t, m.kubeletArgs(), "-v=2 --bootstrap-kubeconfig=", "--image-credential-provider-config=")
+
+	m.edit("usr/lib/systemd/system/kubelet.service", "", "ExecStart=\nExecStart=/opt/bin/kubelet -v=2\n")
+	expect(t, m.drift(), "90-arclogin.conf gives kubelet a command line that its unit no longer has")
 }
 
 func TestSetupChecksEverythingBeforeItWrites(t *testing.T) {

@@ -16,7 +16,7 @@ func checkDrift(n *node, earlier []Check) Check {
 	case n.record.err != nil:
 		cause := explained(n.record.err)
 		return warned(cause.Detail, fix(cause.Remedy))
-	case !n.record.exists:
+	case !n.record.exists && len(n.record.drift) == 0:
 		return skipped("setup has no record on this machine")
 	case len(n.record.drift) == 0:
 		return passed("the files agree with " + setup.RecordPath)
@@ -32,7 +32,7 @@ func checkDrift(n *node, earlier []Check) Check {
 	for _, file := range n.record.drift {
 		lines = append(lines, safetext.Line(file.Path)+" "+file.Why)
 	}
-	return warned("the files have drifted from "+setup.RecordPath+"\n"+strings.Join(lines, "\n"),
+	return warned("the files have drifted from what setup would write\n"+strings.Join(lines, "\n"),
 		fix("run setup, which takes over an edit that it can read and writes the rest again", n.setupCommands()...))
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/arclogin/arclogin/internal/setup"
 )
 
-// record is what doctor uses of setup's record. It is zero if there is none.
+// record is what doctor uses of setup's record. Without one, there may still be drift in 0.2.0's drop-in.
 type record struct {
 	exists bool
 	// err is why the record cannot be read, or held against the files.
@@ -29,8 +29,12 @@ type record struct {
 
 func readRecord(ctx context.Context, m kubelet.Machine, running kubelet.Kubelet) record {
 	saved, err := setup.ReadRecord(m)
-	if saved == nil {
+	if err != nil {
 		return record{err: err}
+	}
+	if saved == nil {
+		drift, err := setup.DriftWithoutRecord(ctx, m)
+		return record{drift: drift, err: err}
 	}
 	r := record{exists: true, hasPulls: saved.Spec.Pulls != nil, restartReason: saved.RestartReason(running)}
 	if join := saved.Spec.Join; join != nil {

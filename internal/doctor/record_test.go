@@ -5,6 +5,7 @@ package doctor
 import (
 	"encoding/json"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/arclogin/arclogin/identity"
@@ -63,6 +64,38 @@ func TestANodeThatSetupHasJustWrittenPasses(t *testing.T) {
 	report := newRecordedLab(t).examine()
 	if report.Code() != advice.OK || report.named("drift").Status != OK {
 		t.Errorf("got:\n%s", report.Text(Style{}))
+	}
+}
+
+func TestTheDropInOf020IsHeldAgainstTheUnit(t *testing.T) {
+	const line = "/usr/bin/kubelet --hostname-override=edge-01 --node-labels=" + kubelet.UnmanagedLabel +
+		" --config=" + configFile + " --kubeconfig=" + ownFile + " --bootstrap-kubeconfig=" + bootstrapFile
+	newLabOf020 := func(t *testing.T) *lab {
+		l := newLab(t)
+		// Its flag is one that the unit has too, as after kubeadm has written its own.
+		l.write(kubelet.DropInPath, `# Written by arclogin setup. --undo takes it back, unless it is edited. backup=- mode=0 dirs=1 sum=0
+[Service]
+Environment="ARCLOGIN_JOIN_FLAGS=--hostname-override=edge-01"
+Environment="ARCLOGIN_PULL_FLAGS="
+ExecStart=
+ExecStart=`+line+" $ARCLOGIN_JOIN_FLAGS $ARCLOGIN_PULL_FLAGS\n")
+		l.run(append(strings.Fields(line)[1:], "--hostname-override=edge-01"))
+		return l
+	}
+	if report := newLabOf020(t).examine(); report.Code() != advice.OK {
+		t.Errorf("got:\n%s", report.Text(Style{}))
+	}
+	for name, change := range map[string][2]string{
+		"a new flag":      {" --config=", " --max-pods=9 --config="},
+		"a flag less":     {" --hostname-override=edge-01", ""},
+		"another program": {"/usr/bin/kubelet", "/opt/bin/kubelet"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			breakage{
+				harm:    func(l *lab) { l.replace(unitFile, change[0], change[1]) },
+				verdict: "warn drift", cause: "a command line that its unit no longer has", remedy: setupAgain,
+			}.expect(newLabOf020(t))
+		})
 	}
 }
 

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -52,6 +53,32 @@ func (r *Record) Drift(ctx context.Context, m kubelet.Machine) ([]Difference, er
 	return n.differences(out)
 }
 
+// DriftWithoutRecord is for a node that 0.2.0 set up. Only its drop-in can be judged, against the unit.
+func DriftWithoutRecord(ctx context.Context, m kubelet.Machine) ([]Difference, error) {
+	d := disk(m.Root)
+	if !d.mayHoldFile(kubelet.DropInPath) {
+		return nil, nil
+	}
+	dropIn, err := d.read(kubelet.DropInPath)
+	if err != nil || !isSigned(dropIn.Content) {
+		return nil, err
+	}
+	installed, errInstalled := m.Installed(ctx)
+	base, errBase := m.WithoutDropIn(ctx)
+	if err := cmp.Or(errInstalled, errBase); err != nil || installed.Unknown != "" || base.Unknown != "" {
+		return nil, err
+	}
+	isOverridden := hasSameCommandLine(installed, base)
+	if isOverridden || hasSameCommandLine(installed, base.With(m.DropInFlags(dropIn.Content)...)) {
+		return nil, nil
+	}
+	return []Difference{{Path: kubelet.DropInPath, Why: oldCommandLine}}, nil
+}
+
+func hasSameCommandLine(a, b kubelet.Kubelet) bool {
+	return a.Program == b.Program && slices.Equal(a.Args, b.Args)
+}
+
 const oldCommandLine = "gives kubelet a command line that its unit no longer has"
 
 func (n *node) differences(out rendering) ([]Difference, error) {
@@ -90,6 +117,6 @@ func (n *node) differences(out rendering) ([]Difference, error) {
 // dropInStillFits reports whether kubelet gets its unit's arguments and flags. One that has become
 // needless, as after kubeadm has written its config, does no harm.
 func (n *node) dropInStillFits(flags []string) bool {
-	followsUnit := n.base.Unknown == "" && slices.Equal(n.installed.Args, n.asSetUp().Args)
+	followsUnit := n.base.Unknown == "" && hasSameCommandLine(n.installed, n.asSetUp())
 	return followsUnit && without(flags, n.record.Flags) == nil
 }
