@@ -20,6 +20,7 @@ var diagnoses = map[emulator.Fault]string{
 	emulator.OneAtATime:         "token 4 restart it",
 	emulator.Unavailable:        "agent 4 azcmagent show",
 	emulator.Throttled:          "agent 4 journalctl -u himdsd",
+	emulator.ThrottledForAnHour: "agent 4 journalctl -u himdsd",
 	emulator.FailAfterKey:       "token 4 azcmagent show",
 	emulator.DropAfterKey:       "token 4 restart it",
 	emulator.ForgetKey:          "token 6 azcmagent show",

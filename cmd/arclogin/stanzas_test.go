@@ -53,7 +53,7 @@ func TestOtherToolsStanzas(t *testing.T) {
 		{line: "AZURE_SDK_GO_LOGGING=all SPN --client-secret $SECRET+wrong/=", code: 6, says: "AADSTS7000215"},
 		{line: "SPN --client-secret $SECRET --tenant-id other", code: 6, says: "AADSTS90002"},
 		{line: "SSL_CERT_FILE=/dev/null SPN --client-secret $SECRET", code: 7, says: "not trusted"},
-		{line: "HTTPS_PROXY=http://127.0.0.1:9 SPN --client-secret $SECRET --timeout 300ms", code: 4, says: "Microsoft Entra"},
+		{line: "HTTPS_PROXY=http://127.0.0.1:9 SPN --client-secret $SECRET --timeout 2s", code: 4, says: "Microsoft Entra"},
 		{line: "SPN", code: 2, says: "needs AZURE_CLIENT_SECRET or --client-certificate"},
 		{line: "SPN --client-certificate $DIR/client.pfx", code: 2, says: "password incorrect"},
 		{line: "SPN --client-certificate /dev/null", code: 2, says: "neither PEM nor"},

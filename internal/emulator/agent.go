@@ -99,6 +99,9 @@ func (a *agent) greet(w http.ResponseWriter, r *http.Request) {
 	case a.strikes(Throttled, r):
 		w.Header().Set("Retry-After", "1")
 		writeOAuthError(w, http.StatusTooManyRequests, "too_many_requests", "Slow down")
+	case a.strikes(ThrottledForAnHour, r):
+		w.Header().Set("Retry-After", "3600")
+		writeOAuthError(w, http.StatusTooManyRequests, "too_many_requests", "Slow down")
 	case a.strikes(Refused, r):
 		writeOAuthError(w, http.StatusBadRequest, "invalid_resource", "AADSTS500011: No such resource in the tenant.\r\n\x1b[31mTrace ID: 0")
 	case a.strikes(HTML, r):

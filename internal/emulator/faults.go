@@ -21,6 +21,7 @@ const (
 	OneAtATime         Fault = "one-at-a-time"
 	Unavailable        Fault = "unavailable"
 	Throttled          Fault = "throttled"
+	ThrottledForAnHour Fault = "throttled-for-an-hour"
 	FailAfterKey       Fault = "fail-after-key"
 	DropAfterKey       Fault = "drop-after-key"
 	ForgetKey          Fault = "forget-key"
@@ -106,6 +107,7 @@ var descriptions = map[Fault]string{
 	OneAtATime:         "the agent serves one request while the others queue; use it with slow",
 	Unavailable:        "the agent answers 503, as at start-up",
 	Throttled:          "the agent answers 429 with Retry-After: 1",
+	ThrottledForAnHour: "the agent answers 429 with Retry-After: 3600",
 	FailAfterKey:       "the agent spends the key, then answers 500",
 	DropAfterKey:       "the agent spends the key, then drops the connection",
 	ForgetKey:          "the agent does not know the key that it asked for",
