@@ -30,10 +30,12 @@ func TestJoining(t *testing.T) {
 		{"first-node", onStockNode(joinsByTheFirstNodePage)},
 		{"manual", onStockNode(joinsByHand)},
 		{"impersonate", onStockNode(joinsByImpersonation)},
+		{"direct", onStockNode(joinsDirectly)},
 		{"kubeadm", onStockNode(joinsWithKubeadm)},
 		{"aks", onStockNode(joinsAKSByName)},
 		{"upgrade", onStockNode(upgradesFrom020)},
 		{"rotation", onStockNode(survivesARotation)},
+		{"rejoin", onStockNode(rejoinsARebuiltCluster)},
 		{"move", onStockNode(movesAndLeaves)},
 		{"systemd", onStockNode(agreesWithSystemd)},
 	})
@@ -45,8 +47,6 @@ func TestStaying(t *testing.T) {
 		{"monitor", onStockNode(isMonitored)},
 		{"broken", isMendedByDoctor(breakages)},
 		{"unusable", isMendedByDoctor(usabilityBreakages)},
-		{"direct", onStockNode(joinsDirectly)},
-		{"rejoin", onStockNode(rejoinsARebuiltCluster)},
 		{"pulls", onStockNode(pullsAfterATokenJoin)},
 		{"nspawn", onStockNode(joinsFromNspawn)},
 	})
