@@ -7,11 +7,13 @@ import (
 	"crypto/x509"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/arclogin/arclogin/credential"
+	"github.com/arclogin/arclogin/internal/cluster"
 	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/safefile"
 )
@@ -76,6 +78,18 @@ func (d disk) dataOrFile(data []byte, path string) ([]byte, error) {
 // isInUse reports whether kubelet will go on with this certificate, and not read its bootstrap kubeconfig.
 func (own issued) isInUse() bool {
 	return own.certificate != nil && time.Now().Before(own.certificate.NotAfter)
+}
+
+// nodeName returns the node that the certificate is for, or "".
+func (own issued) nodeName() string {
+	if own.certificate == nil {
+		return ""
+	}
+	name, isNode := strings.CutPrefix(own.certificate.Subject.CommonName, cluster.NodePrefix)
+	if !isNode || cluster.CheckNodeName(name) != nil {
+		return ""
+	}
+	return name
 }
 
 // namesCertificate is true even if the file, or the certificate, is damaged.

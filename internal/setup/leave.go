@@ -1,13 +1,13 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/arclogin/arclogin/internal/badinput"
-	"github.com/arclogin/arclogin/internal/cluster"
 	"github.com/arclogin/arclogin/internal/kubelet"
 	"github.com/arclogin/arclogin/internal/safetext"
 )
@@ -86,8 +86,8 @@ func (n *node) planLeave() (*changes, error) {
 	c.record.Backups = without(c.record.Backups, files)
 
 	name := n.asSetUp().NodeName()
-	if own.certificate != nil && own.namesCertificate() && own.path == n.asSetUp().File(kubelet.KubeconfigFlag) {
-		name = strings.TrimPrefix(own.certificate.Subject.CommonName, cluster.NodePrefix)
+	if own.path == n.asSetUp().File(kubelet.KubeconfigFlag) {
+		name = cmp.Or(own.nodeName(), name)
 	}
 	c.note("As a cluster admin, delete the Node. The machine keeps its roles, with which it could join again",
 		shellCommand("kubectl", "delete", "node", name))
@@ -95,8 +95,7 @@ func (n *node) planLeave() (*changes, error) {
 		file := n.record.file(path)
 		isNotSetups := file == nil || file.Found || file.Original != nil
 		if isNotSetups && n.disk.has(path) && !slices.Contains(files, path) {
-			c.note(path+
-				" is left alone: it is not setup's. If it has a credential, kubelet joins again when it starts", "")
+			c.note(path+" stays: it is not setup's. If it has a credential, kubelet joins again when it starts", "")
 		}
 	}
 	if n.base.Unit != "" && n.machine.IsEnabled(n.base.Unit) {

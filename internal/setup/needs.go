@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/arclogin/arclogin/internal/badinput"
 	"github.com/arclogin/arclogin/internal/kubelet"
 )
 
@@ -21,8 +22,7 @@ func (n *node) needsToStay() (needs, error) {
 	flags := joinFlags(n.record.Flags)
 	if !n.disk.has(kubelet.DropInPath) {
 		flags = without(flags, n.base.Args) // the operator may have moved them into the unit
-		runsWithoutThem := n.base.Unknown == "" && n.running.PID != 0 && without(flags, n.running.Args) != nil
-		if runsWithoutThem {
+		if n.base.Unknown == "" && n.running.PID != 0 && !isSameMember(n.running, k) {
 			k, flags = n.base, nil
 		}
 	}
@@ -39,16 +39,49 @@ func (n *node) needsToStay() (needs, error) {
 	}
 
 	own, err := n.disk.readIssued(path)
-	if err != nil || !own.namesCertificate() {
+	if err != nil {
 		return needs{}, err
 	}
-	flags = withoutFlags(flags, kubelet.BootstrapFlag)
+	if !own.namesCertificate() {
+		return needs{}, n.checkNotBetweenCredentials(own)
+	}
+	flags = withNameOf(own, withoutFlags(flags, kubelet.BootstrapFlag))
 	flags = slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return n.isRedundant(flag, flags) })
 	// Labels and taints have done their work, and are no reason to keep a drop-in.
 	if withoutFlags(flags, "node-labels", "register-with-taints") == nil {
 		flags = nil
 	}
 	return needs{hasJoined: true, flags: flags}, nil
+}
+
+// isSameMember reports whether two kubelets are the same node, by the same kubeconfig.
+func isSameMember(a, b kubelet.Kubelet) bool {
+	return a.File(kubelet.KubeconfigFlag) == b.File(kubelet.KubeconfigFlag) && a.NodeName() == b.NodeName()
+}
+
+// checkNotBetweenCredentials refuses a kubelet that setup has sent to bootstrap again, and that has not done so yet.
+// It looks like one that never joined, and would be left with no way back in.
+func (n *node) checkNotBetweenCredentials(own issued) error {
+	join := n.record.Spec.Join
+	if join == nil || !join.Mode.UsesCertificate() || n.running.PID == 0 {
+		return nil
+	}
+	runsByToken := n.running.File(kubelet.KubeconfigFlag) == defaultPaths.kubeconfig
+	if !runsByToken && !n.disk.has(own.path+".old") {
+		return nil
+	}
+	return badinput.Errorf("nothing was changed: kubelet has yet to get the certificate that would keep it in its cluster").
+		WithFix("run 'arclogin setup --restart', and this again once the node is Ready; or take it out with --leave")
+}
+
+// withNameOf takes back a new name that kubelet has no certificate for.
+func withNameOf(own issued, flags []string) []string {
+	name := own.nodeName()
+	given := kubelet.Kubelet{Args: flags}.Flag("hostname-override")
+	if name == "" || given == "" || given == name {
+		return flags
+	}
+	return append(withoutFlags(flags, "hostname-override"), "--hostname-override="+name)
 }
 
 // isRedundant reports whether kubelet would run the same without one of flags, as after kubeadm has written its files.

@@ -24,6 +24,9 @@ func (r Runner) Undo(ctx context.Context) (*Plan, error) {
 		if err := n.nameSetAsideFiles(c); err != nil {
 			return nil, err
 		}
+		if needs.hasJoined {
+			n.namePreparedMove(c, next)
+		}
 		if err := n.closeRecord(c); err != nil {
 			return nil, err
 		}
@@ -49,6 +52,18 @@ func (n *node) nameSetAsideFiles(c *changes) error {
 			shellCommand(append([]string{"rm", "--"}, files...)...))
 	}
 	return err
+}
+
+// namePreparedMove says what the files that stay still have of a cluster that the node has not moved to.
+func (n *node) namePreparedMove(c *changes, next kubelet.Kubelet) {
+	join := n.record.Spec.Join
+	if join == nil || join.Former == nil {
+		return
+	}
+	c.note("kubelet was prepared for another server or CA, and keeps that CA for its port, with any DNS address "+
+		"that was given. To take those out, run this and then --undo again",
+		shellCommand("arclogin", "setup", "--no-acr", "--from", next.File(kubelet.KubeconfigFlag),
+			"--cluster-dns="+strings.Join(join.Former.ClusterDNS, ",")))
 }
 
 // closeRecord removes the record and the directories that setup made, unless files stay. It names all that does.
