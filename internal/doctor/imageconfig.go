@@ -50,7 +50,7 @@ func (d Doctor) openNamedProvider(ctx context.Context) providerConfig {
 		if errVersion == nil {
 			rewrite = append(rewrite, "--kubelet-version="+version.String())
 		}
-		config.verdict.Commands = []Command{command(rewrite...)}
+		config.verdict = withRewrite(config.verdict, in.Config, command(rewrite...))
 	}
 	return config
 }
@@ -71,10 +71,24 @@ func (d Doctor) openKubeletsProvider(ctx context.Context, n *node) providerConfi
 	}
 	config, err := loadProvider(ctx, in, errVersion, n.kubelet.Env, d.image())
 	lacksOurProgram := err != nil && isAbsent(filepath.Join(in.BinDir, "arclogin")) && mentionsArclogin(in.Config)
-	if isCuredByRewriting(err) || lacksOurProgram {
+	switch {
+	case lacksOurProgram:
 		config.verdict.Commands = n.setupPullsCommands()
+	case isCuredByRewriting(err):
+		config.verdict = withRewrite(config.verdict, in.Config, n.setupPullsCommands()...)
 	}
 	return config
+}
+
+// withRewrite gives c the commands that write the config at path again, unless they would end an identity binding.
+func withRewrite(c Check, path string, commands ...Command) Check {
+	config, err := safefile.ReadRegular(path, safefile.MaxSize)
+	if err == nil && provider.HasIdentityBinding(path, config) {
+		c.Remedy = "correct arclogin's entry by hand, since it has an identity binding, and restart kubelet"
+		return c
+	}
+	c.Commands = commands
+	return c
 }
 
 func isCuredByRewriting(err error) bool {

@@ -58,10 +58,10 @@ func (c Config) Write(ctx context.Context, out string) (stdout []byte, err error
 		return nil, err
 	}
 	return outfile.Update(ctx, out, c.Notify, func(old []byte) ([]byte, bool, error) {
-		if hasIdentityBinding(out, old) && !c.Pull.UsesIdentityBinding() {
+		if HasIdentityBinding(out, old) && !c.Pull.UsesIdentityBinding() {
 			return nil, false, badinput.Errorf("arclogin's entry in %s uses an identity binding, "+
 				"and the new one would not, so pods would pull with another identity", safetext.Line(out)).
-				WithFix("edit the entry, or run 'arclogin setup', which keeps the binding; to end it, remove the entry first")
+				WithFix("edit the entry by hand; to end the binding, remove the entry first")
 		}
 		merged, err := Merge(entry, out, old, c.comments())
 		for _, warning := range merged.Warnings {
@@ -71,17 +71,20 @@ func (c Config) Write(ctx context.Context, out string) (stdout []byte, err error
 	})
 }
 
-// hasIdentityBinding reports whether arclogin's entry in config has one, even with a mistake in its args.
-// A config that cannot be parsed is Merge's to judge.
-func hasIdentityBinding(name string, config []byte) bool {
+// HasIdentityBinding reports whether arclogin's entry in config has one, even with a mistake in its args or its syntax.
+func HasIdentityBinding(name string, config []byte) bool {
+	const flagPrefix = "--ib-"
 	entry, err := FindEntry(name, config)
-	if err != nil || entry == nil {
+	switch {
+	case err != nil:
+		return strings.Contains(looseText(config), flagPrefix)
+	case entry == nil:
 		return false
 	}
 	if pull, err := ParseEntry(*entry); err == nil {
 		return pull.UsesIdentityBinding()
 	}
-	return slices.ContainsFunc(entry.Args, func(arg string) bool { return strings.HasPrefix(arg, "--ib-") })
+	return slices.ContainsFunc(entry.Args, func(arg string) bool { return strings.HasPrefix(arg, flagPrefix) })
 }
 
 // Inherit returns c with whatever its flags leave open taken from old. given reports

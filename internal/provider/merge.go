@@ -135,12 +135,18 @@ func wrongKind(name string, err error) error {
 // MentionsOthers reports whether a config seems to have other providers, even if it cannot be parsed.
 // Every provider has one matchImages.
 func MentionsOthers(data []byte) bool {
-	text, err := safefile.Text("", data)
-	if err != nil {
-		text = string(data)
-	}
+	text := looseText(data)
 	ours := regexp.MustCompile(`name"?:\s*"?arclogin`).FindAllString(text, -1)
 	return strings.Count(text, "matchImages") > len(ours)
+}
+
+// looseText is for searching a config that may be damaged.
+func looseText(data []byte) string {
+	text, err := safefile.Text("", data)
+	if err != nil {
+		return string(data)
+	}
+	return text
 }
 
 // FindEntry returns arclogin's entry in the config called name, or nil if it has none.

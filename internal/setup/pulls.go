@@ -64,6 +64,9 @@ func (r Runner) withProviderEdit(n *node, pulls Pulls) (*Pulls, error) {
 	}
 	entry, err := readEntry(path, state{Exists: true, Content: content})
 	switch {
+	case err != nil && provider.HasIdentityBinding(path, content) && !usesIdentityBinding(pulls.Entry):
+		return nil, badinput.Errorf("%v; it has an identity binding, without which every pod would pull as the node", err).
+			WithFix("correct that entry by hand, or remove it")
 	case err != nil:
 		im.sayDamaged(path, err)
 	case entry == nil:
@@ -75,6 +78,11 @@ func (r Runner) withProviderEdit(n *node, pulls Pulls) (*Pulls, error) {
 		pulls.Entry = *entry
 	}
 	return &pulls, nil
+}
+
+func usesIdentityBinding(entry provider.Entry) bool {
+	pull, err := provider.ParseEntry(entry)
+	return err == nil && pull.UsesIdentityBinding()
 }
 
 // resolvePulls returns earlier, which may be nil, with the flags of q applied.
