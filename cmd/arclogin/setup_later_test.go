@@ -199,3 +199,61 @@ func TestAnAddedCAIsNotBlamedForAMistypedServer(t *testing.T) {
 	n.replace(tokenFile, encoded(c.caPEM()), encoded(c.caPEM()+newFakeCluster(t).caPEM()))
 	expect(t, n.run(advice.OK, "setup --server "+deadServer), notMoved, "!Do not restart")
 }
+
+func TestANameThatChangesElsewhereIsNotRestartedInto(t *testing.T) {
+	const defaults = "etc/default/kubelet"
+	n, c := newLiveNode(t, map[string]string{defaults: "KUBELET_EXTRA_ARGS=--hostname-override=pi-1\n"}), newFakeCluster(t)
+	n.run(advice.OK, n.naming(c, c.caPEM())+"--restart")
+	n.bootstrap(c, "pi-1")
+	n.replace(defaults, "pi-1", "pi-2")
+	expect(t, n.run(advice.OK, "setup --restart"), "cannot register as pi-2", noRestart)
+	expect(t, n.run(advice.OK, "setup --rejoin --restart"), "Restarted")
+}
+
+func TestAClusterThatRefusesIsNotTakenWhileThePresentOneIsDown(t *testing.T) {
+	n, c := joinedNode(t, nil, "--join direct")
+	other := newFakeCluster(t)
+	other.refuses.Store(true)
+	c.Close()
+	expect(t, n.run(advice.OK, n.naming(other, other.caPEM())+"--restart"), notMoved, noRestart)
+	expect(t, n.read(tokenFile), c.URL)
+}
+
+func TestAJoinThatIsLeftAloneIsNotRestartedWithoutItsFiles(t *testing.T) {
+	other := newFakeCluster(t)
+	other.refuses.Store(true)
+	for _, file := range []string{tokenFile, configFile, clientCAFile} {
+		n, _ := joinedNode(t, nil, "--join direct")
+		n.remove(file)
+		n.write("proc/uptime", "1010.00 0") // kubelet is now older than its files
+		expect(t, n.run(advice.OK, n.naming(other, other.caPEM())+"--restart"), file+" is missing", noRestart)
+		expect(t, n.run(advice.OK, "setup --restart"), "created /"+file, "Restarted")
+	}
+}
+
+func TestAMoveCanBeCalledOffWithRejoin(t *testing.T) {
+	n, c := joinedNode(t, nil, "--cluster-dns 10.0.0.10")
+	other := newFakeCluster(t)
+	n.run(advice.OK, n.naming(other, other.caPEM())+"--node-name pi-9 --cluster-dns 10.1.0.10")
+	expect(t, n.run(advice.OK, n.naming(c, c.caPEM())+"--rejoin --restart"), "!.old")
+	expect(t, n.read(configFile), `["10.0.0.10"]`)
+	expect(t, n.kubeletArgs(), "--hostname-override=pi-1")
+}
+
+func TestACAThatWasAddedOfflineIsNoMove(t *testing.T) {
+	n, c := joinedNode(t, nil, "--cluster-dns 10.0.0.10")
+	n.offline(n.naming(c, c.caPEM(), newFakeCluster(t).caPEM()))
+	n.offline("setup --cluster-dns 10.0.0.53")
+	n.run(advice.OK, n.naming(c, c.caPEM(), newFakeCluster(t).caPEM()))
+	expect(t, n.read(configFile), `["10.0.0.53"]`)
+}
+
+func TestAMistypedIdentityBindingIsNotTradedForTheNodesIdentity(t *testing.T) {
+	for _, mistake := range []string{"- acr\n  - --ib-sni-name=edge.ests.aks\n", "- acr\n  - [--ib-sni-name\n"} {
+		n, _ := joinedNode(t, nil, "")
+		n.replace(providersFile, "- acr\n", mistake)
+		before := n.snapshot()
+		expect(t, n.run(advice.BadInput, "setup --restart"), "every pod would pull as the node", noRestart)
+		n.expectTree(before)
+	}
+}

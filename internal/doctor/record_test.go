@@ -89,6 +89,7 @@ ExecStart=`+line+" $ARCLOGIN_JOIN_FLAGS $ARCLOGIN_PULL_FLAGS\n")
 		"a new flag":      {" --config=", " --max-pods=9 --config="},
 		"a flag less":     {" --hostname-override=edge-01", ""},
 		"another program": {"/usr/bin/kubelet", "/opt/bin/kubelet"},
+		"a wrapper":       {"/usr/bin/kubelet", "/opt/start.sh"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			breakage{

@@ -65,11 +65,12 @@ func DriftWithoutRecord(ctx context.Context, m kubelet.Machine) ([]Difference, e
 	}
 	installed, errInstalled := m.Installed(ctx)
 	base, errBase := m.WithoutDropIn(ctx)
-	if err := cmp.Or(errInstalled, errBase); err != nil || installed.Unknown != "" || base.Unknown != "" {
+	if err := cmp.Or(errInstalled, errBase); err != nil || installed.Unknown != "" {
 		return nil, err
 	}
 	isOverridden := hasSameCommandLine(installed, base)
-	if isOverridden || hasSameCommandLine(installed, base.With(m.DropInFlags(dropIn.Content)...)) {
+	followsUnit := hasSameCommandLine(installed, base.With(m.DropInFlags(dropIn.Content)...))
+	if base.Unknown == "" && (isOverridden || followsUnit) {
 		return nil, nil
 	}
 	return []Difference{{Path: kubelet.DropInPath, Why: oldCommandLine}}, nil

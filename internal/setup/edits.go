@@ -118,7 +118,7 @@ func (im importer) sayTaken(path string, before, after Join) {
 		name    string
 		changed bool
 	}{
-		{"server or CA", !reflect.DeepEqual(before.Cluster, after.Cluster)},
+		{"server or CA (unless that would cut the node off)", !reflect.DeepEqual(before.Cluster, after.Cluster)},
 		{"exec stanza", !reflect.DeepEqual(before.Stanza, after.Stanza)},
 		{"join mode", before.Mode != after.Mode},
 		{"node name", before.NodeName != after.NodeName},

@@ -72,7 +72,7 @@ func (r Runner) look(ctx context.Context, n *node, site joinSite, earlier, join 
 	var m membership
 	switch {
 	case q.Rejoin:
-		m, err = l.toRejoin(ctx)
+		m, err = l.toRejoin(ctx, q)
 		if err != nil {
 			err = fmt.Errorf("--rejoin has changed nothing: %w", err)
 		}
@@ -118,7 +118,7 @@ func onlyAddsCAs(before, after clientcmdv1.Cluster) bool {
 func authorities(c clientcmdv1.Cluster) []string { return decodeBundle(c.CertificateAuthorityData) }
 
 // toRejoin returns an error unless the node is in the named cluster already, or would be let in.
-func (l lookout) toRejoin(ctx context.Context) (membership, error) {
+func (l lookout) toRejoin(ctx context.Context, q Request) (membership, error) {
 	var offered issued
 	if l.join.Mode.UsesCertificate() && l.own.isInUse() {
 		offered = l.own
@@ -126,6 +126,9 @@ func (l lookout) toRejoin(ctx context.Context) (membership, error) {
 	accepted, err := l.probe(ctx, l.node, l.join.Cluster, offered)
 	if err != nil {
 		return membership{}, err
+	}
+	if accepted && q.callsOffMove(l.own, l.earlier, l.join) {
+		l.join = q.backIn(*l.earlier.Former, l.join)
 	}
 	isCurrent := isSameConnection(l.own.cluster, l.join.Cluster)
 	if accepted && !l.node.isForAnotherName(l.own, l.join) {
@@ -194,7 +197,8 @@ func (l lookout) withToken(ctx context.Context) (membership, error) {
 		}
 		sharesCA := len(without(authorities(*l.present), authorities(l.join.Cluster))) < len(authorities(*l.present))
 		mayBeAnother := !sharesCA || l.present.Server != l.join.Cluster.Server
-		if mayBeAnother && l.presentAnswers(ctx) {
+		// Under a running kubelet, the present server may be down for a moment only.
+		if mayBeAnother && (l.node.running.PID != 0 || l.presentAnswers(ctx)) {
 			if err := l.checkMayJoin(ctx, l.node, l.join); err != nil {
 				return membership{verdict: notAdmitted, cause: err}, nil
 			}

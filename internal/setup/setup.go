@@ -132,20 +132,27 @@ func (r Runner) withFormer(join Join, m membership, earlier Join, q Request) Joi
 	case keepsCertificate && staysBehind:
 		ca := encodeBundle(authorities(m.own.cluster))
 		join.Former = &Former{CA: ca, ClusterDNS: earlier.ClusterDNS, NodeName: earlier.NodeName}
-	case keepsCertificate && m.verdict != mustBootstrap && q.namesServerOrCA() && isCalledOff(earlier, join):
+	case keepsCertificate && m.verdict != mustBootstrap && q.callsOffMove(m.own, earlier, join):
 		r.Log.Notify("the node stays in its cluster, so it keeps the name and the DNS address that it has there")
-		join.NodeName = cmp.Or(q.NodeName, former.NodeName)
-		if !q.Given("cluster-dns") {
-			join.ClusterDNS = former.ClusterDNS
-		}
+		return q.backIn(*former, join)
 	}
 	return join
 }
 
-// isCalledOff reports whether earlier has prepared a move, and join names the former cluster again.
-func isCalledOff(earlier, join Join) bool {
-	return earlier.Former != nil && !isSameConnection(earlier.Cluster, join.Cluster) &&
+// callsOffMove reports whether earlier has prepared a move, and join names the former cluster again.
+func (q Request) callsOffMove(own issued, earlier, join Join) bool {
+	hasPreparedMove := earlier.Former != nil && !onlyAddsCAs(own.cluster, earlier.Cluster)
+	return hasPreparedMove && q.namesServerOrCA() && !isSameConnection(earlier.Cluster, join.Cluster) &&
 		without(decodeBundle(earlier.Former.CA), authorities(join.Cluster)) == nil
+}
+
+// backIn returns join with the name and the DNS address that the node has in its former cluster, unless q gives others.
+func (q Request) backIn(former Former, join Join) Join {
+	join.NodeName = cmp.Or(q.NodeName, former.NodeName)
+	if !q.Given("cluster-dns") {
+		join.ClusterDNS = former.ClusterDNS
+	}
+	return join
 }
 
 // carryOut renders d, applies what differs from the disk, and sees to kubelet's restart.
@@ -188,9 +195,8 @@ func (r Runner) carryOut(ctx context.Context, n *node, d decision, q Request) (*
 		steps = slices.Insert(steps, 0, *headline)
 	}
 	plan.Next = slices.Concat(steps, plan.Next, byHand)
-	if n.holdsRefusedEdit(d) {
-		plan.Next = append(plan.Next, Step{What: "Do not restart kubelet yet: it would take the edit in " +
-			n.record.pathOf(roleKubeconfig) + ". To drop that edit, delete the file and run setup again"})
+	if harm := n.harmOfRestart(d); harm != "" {
+		plan.Next = append(plan.Next, Step{What: "Do not restart kubelet yet: " + harm})
 		return plan, nil
 	}
 	if byHand != nil || n.isRenamed(d) {
@@ -199,16 +205,31 @@ func (r Runner) carryOut(ctx context.Context, n *node, d decision, q Request) (*
 	return plan, r.restart(ctx, plan, next, reason)
 }
 
-// holdsRefusedEdit reports whether setup's kubeconfig has been given another server or CA by hand, which this run
-// has not taken over.
-func (n *node) holdsRefusedEdit(d decision) bool {
+// harmOfRestart says what is wrong with the files of a join that this run has left alone, or is "".
+func (n *node) harmOfRestart(d decision) string {
 	recorded := n.record.Spec.Join
-	return d.membership.leavesJoinAlone() && recorded != nil && !onlyAddsCAs(recorded.Cluster, d.earlier.Cluster)
+	if recorded == nil || !d.membership.leavesJoinAlone() {
+		return ""
+	}
+	if !onlyAddsCAs(recorded.Cluster, d.earlier.Cluster) {
+		return "it would take the edit in " + n.record.pathOf(roleKubeconfig) +
+			". To drop that edit, delete the file and run setup again"
+	}
+	for _, role := range []Role{roleKubeconfig, roleKubeletConfig, roleClientCA} {
+		if path := n.record.pathOf(role); path != "" && !n.disk.has(path) {
+			return path + " is missing. To have it back, run setup with no server or CA"
+		}
+	}
+	return ""
 }
 
-// isRenamed reports whether setup gives kubelet a name that its certificate is not for.
+// isRenamed reports whether a restart would give kubelet a name that its certificate is not for.
 func (n *node) isRenamed(d decision) bool {
-	return d.site.join != nil && d.spec.Join.NodeName != "" && n.cannotRegister(*d.spec.Join, d.membership)
+	if d.site.join == nil || !n.cannotRegister(*d.spec.Join, d.membership) {
+		return false
+	}
+	worksNow := n.running.PID != 0 && n.running.NodeName() == d.membership.own.nodeName()
+	return worksNow || d.spec.Join.NodeName != ""
 }
 
 // cannotRegister reports whether kubelet keeps a certificate that is for another name than it will have.
