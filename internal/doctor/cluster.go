@@ -101,6 +101,9 @@ func checkMembership(
 	}
 	if files.issued == nil {
 		certificate = after(authorization).run("certificate", func() Check { return checkMissingCertificate(n) })
+		if join.Status == OK {
+			certificate.facts.NodeReady = new(false) // whatever keeps kubelet from getting one
+		}
 	}
 	renewal := after(certificate).run("renewal", func() Check { return checkRenewal(ctx, n) })
 	bootstrap := after(clock, certificate, authentication).run("bootstrap", func() Check { return checkBootstrap(n) })

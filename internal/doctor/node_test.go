@@ -59,6 +59,24 @@ func (l *lab) joinWithToken() {
 	l.writeKubeconfig(bootstrapFile, "token: abc", l.cluster.URL, l.cluster.ca)
 }
 
+func (l *lab) useOwnToken() {
+	l.writeKubeconfig(ownFile, "token: abc", l.cluster.URL, l.cluster.ca)
+	l.remove(bootstrapFile)
+	l.start("--config="+configFile, "--kubeconfig="+ownFile)
+}
+
+func (l *lab) loseCertificate() {
+	l.remove(ownFile)
+	l.remove(certificateFile)
+}
+
+func (l *lab) installK3s() {
+	l.stop()
+	l.remove(unitFile)
+	l.write("/usr/local/bin/k3s", "#!/bin/sh\necho k3s version v1.34.1+k3s1")
+	l.write("/etc/systemd/system/k3s.service", "[Service]\nExecStart=/usr/local/bin/k3s server\n")
+}
+
 func (l *lab) wrapKubelet() { l.write(unitFile, "[Service]\nExecStart=/opt/start.sh\n") }
 
 func (l *lab) losePullFlags() { l.write("/etc/kubernetes/credential-providers.yaml", "providers: []") }
@@ -461,6 +479,15 @@ func TestANodeWithoutACertificateAsksItsServerWhileAzureIsDown(t *testing.T) {
 	}
 }
 
+func TestAStoppedKubeletFailsThoughItsJoinIsNotChecked(t *testing.T) {
+	l := newLab(t)
+	l.useOwnToken()
+	l.stop()
+	if report := l.examine(); report.named("running").Status != Fail {
+		t.Errorf("got:\n%s", report.Text(Style{}))
+	}
+}
+
 func TestNodeReady(t *testing.T) {
 	for name, c := range map[string]struct {
 		harm func(*lab)
@@ -473,6 +500,11 @@ func TestNodeReady(t *testing.T) {
 		"another's status":    {breakages["another machine has the name"].harm, "false"},
 		"no way to ask":       {func(l *lab) { l.cluster.Close() }, "unknown"},
 		"no right to ask":     {func(l *lab) { l.cluster.objects[nodePath] = "forbidden" }, "unknown"},
+
+		"no certificate, and no role":    {both((*lab).loseCertificate, func(l *lab) { l.cluster.denies = "certificatesigningrequests" }), "false"},
+		"no certificate, and Azure down": {both((*lab).loseCertificate, breakages["Azure is down"].harm), "false"},
+		"k3s is stopped":                 {(*lab).installK3s, "false"},
+		"a token of its own":             {(*lab).useOwnToken, "unknown"},
 
 		"pulls are broken":             {(*lab).losePullFlags, "true"},
 		"pulls and the runtime are":    {both((*lab).losePullFlags, breakages["the runtime is down"].harm), "false"},

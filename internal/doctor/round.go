@@ -56,7 +56,11 @@ func (d Doctor) examineNode(ctx context.Context) []Check {
 	if n.kubelet.Embedded {
 		// k3s and RKE2 join by themselves.
 		checks := slices.Concat([]Check{found}, identity, d.checkPulls(ctx, pulls, puller, after(identity...)))
-		return append(checks, checkService(ctx, n, checks)...)
+		checks = append(checks, checkService(ctx, n, checks)...)
+		if running := &checks[len(checks)-1]; n.isDown(*running) {
+			running.facts.NodeReady = new(false)
+		}
+		return checks
 	}
 
 	files := open.run("files", func() Check { return checkFiles(n) })
@@ -74,7 +78,7 @@ func (d Doctor) examineNode(ctx context.Context) []Check {
 	running := checks[len(checks)-1]
 	registered := after(running).or(asKubelet.gate).run("node", func() Check { return checkNode(ctx, n, asKubelet) })
 	switch {
-	case n.kubelet.PID == 0 || running.Status == Fail:
+	case n.isDown(running):
 		registered.facts.NodeReady = new(false) // the Node object stays Ready for a while after kubelet ends
 	case running.Status == Skipped && asKubelet.gate == open:
 		// An earlier failure, such as one of image pulls, must not hide from a monitor whether the node is Ready.
@@ -82,6 +86,9 @@ func (d Doctor) examineNode(ctx context.Context) []Check {
 	}
 	return append(checks, registered)
 }
+
+// isDown reports whether kubelet is stopped or keeps exiting, even if the check running was skipped.
+func (n *node) isDown(running Check) bool { return n.kubelet.PID == 0 || running.Status == Fail }
 
 // checkService returns the checks drift and running. They come late, because what they find is most often
 // the result of something earlier.

@@ -27,7 +27,7 @@ func runningGate(n *node, earlier []Check) gate {
 			return gate(c.Name)
 		}
 		// The identity's failure is not harmless if it has been given as the reason that the server is out of reach.
-		if c.Name == "api-server" && c.blocker != open {
+		if c.Name == "api-server" && slices.Contains(azureChecks, string(c.blocker)) {
 			return c.blocker
 		}
 	}
