@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -90,11 +89,12 @@ func (p *prober) acrExchange(ctx context.Context) finding {
 	}
 	refreshToken, err := p.exchange(ctx, p.registry)
 	failure, answered := registryAnswer(err)
-	// These refusals come from how the registry is set up, and have assumptions of their own.
-	if answered && !slices.Contains([]acr.Reason{acr.NoRole, acr.Firewall, acr.OtherTenant}, failure.Reason) {
+	switch {
+	case answered && failure.Reason == acr.NoRole: // any plain 401 or 403
+		return differs("unless this machine has no role there: %v", err)
+	case answered && failure.Reason != acr.Firewall && failure.Reason != acr.OtherTenant:
 		return differs("%v", err)
-	}
-	if err != nil {
+	case err != nil:
 		return notTried("%v", err)
 	}
 	if claims, err := safetext.ParseClaims(refreshToken); err != nil || claims.Expires.IsZero() {

@@ -133,7 +133,10 @@ func TestWhatCannotBeAskedIsNotTried(t *testing.T) {
 	if found := run(t, []string{"--fault", "arm-no-role"}, everything)["aks-cluster"]; found.verdict != verdictNotTried {
 		t.Errorf("without a role: %s", found.verdict)
 	}
-	for _, server := range []string{"no-role.azurecr.io", "shut-out.azurecr.io", "other-tenant.azurecr.io"} {
+	if found := run(t, nil, []string{"--registry", "no-role.azurecr.io"})["acr-exchange"]; found.verdict != verdictDiffers {
+		t.Errorf("a plain 401, which may be a refusal of the request's form: %s", found.verdict)
+	}
+	for _, server := range []string{"shut-out.azurecr.io", "other-tenant.azurecr.io"} {
 		if found := run(t, nil, []string{"--registry", server})["acr-exchange"]; found.verdict != verdictNotTried {
 			t.Errorf("%s: %s", server, found.verdict)
 		}
