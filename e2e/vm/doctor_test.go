@@ -33,21 +33,32 @@ func (n *node) awaitHealthy() {
 	n.note("mended")
 }
 
-// diagnose wants exactly one complaint, which begins with verdict and has cause in it.
-// It returns the remedy's commands as they were printed.
+// finding is a complaint that begins with verdict and has cause in it.
+type finding struct{ verdict, cause string }
+
+// diagnose wants exactly one complaint. It returns the remedy's commands as they were printed.
 func (n *node) diagnose(verdict, cause string) (commands string) {
+	n.Helper()
+	complaints := n.expectComplaints(finding{verdict, cause})
+	return strings.Join(printedCommand.FindAllString(complaints[0], -1), "")
+}
+
+// expectComplaints wants these and no others, and returns them as they were printed.
+func (n *node) expectComplaints(wants ...finding) []string {
 	n.Helper()
 	report, code := n.try("arclogin doctor --node")
 	complaints := complaint.FindAllString(report, -1)
-	if len(complaints) != 1 || (code == 0) != strings.HasPrefix(verdict, "warn") {
-		n.Fatalf("want only %q; got exit code %d and:\n%s", verdict, code, report)
+	if len(complaints) != len(wants) || (code == 0) != strings.HasPrefix(wants[0].verdict, "warn") {
+		n.Fatalf("want only %q; got exit code %d and:\n%s", wants, code, report)
 	}
-	flat := strings.Join(strings.Fields(complaints[0]), " ")
-	if !strings.HasPrefix(flat, verdict+" ") || !strings.Contains(flat, cause) {
-		n.Fatalf("want %q and %q; got:\n%s", verdict, cause, report)
+	for i, want := range wants {
+		flat := strings.Join(strings.Fields(complaints[i]), " ")
+		if !strings.HasPrefix(flat, want.verdict+" ") || !strings.Contains(flat, want.cause) {
+			n.Fatalf("want %q; got:\n%s", want, report)
+		}
+		n.Log("\n" + complaints[i])
 	}
-	n.Log("\n" + complaints[0])
-	return strings.Join(printedCommand.FindAllString(complaints[0], -1), "")
+	return complaints
 }
 
 // follow runs a remedy's commands, which must be there.

@@ -44,9 +44,9 @@ func joinsFromNspawn(n *node) {
 	n.restartMachine(ownUsers...)
 	mount := "BindReadOnly=" + sandbox.KeyDir
 	idmap := mount + ":" + sandbox.KeyDir + ":idmap"
-	// kubelet may not run in a user namespace at all, which is a complaint of its own.
-	report, _ := n.try("arclogin doctor --node")
-	n.Expect(strings.Join(strings.Fields(complaint.FindString(report)), " "), "fail key ", idmap)
+	// kubelet cannot run in a user namespace. With a certificate in hand, that is a complaint of its own.
+	n.awaitSh("auto-restart", "systemctl --machine=kube show --property=SubState kubelet")
+	n.expectComplaints(finding{"fail key", idmap}, finding{"fail running", "keeps exiting"})
 	n.restartMachine(append(ownUsers, mount, idmap)...)
 	n.Expect(n.sh("systemd-run --machine kube --pipe --wait --quiet arclogin --source arc -o claims"), objectID)
 }
