@@ -113,6 +113,7 @@ func TestDoctorAgreesWithKubectlOnKubeconfigs(t *testing.T) {
 			"no mode":                 with("interactiveMode: Never", ""),
 			"an old stanza":           with("k8s.io/v1\n", "k8s.io/v1alpha1\n"),
 			"a certificate, no key":   strings.Replace(l.Read("admin.conf"), "client-key:", "future:", 1),
+			"an auth provider":        strings.Replace(l.Read("admin.conf"), "client-key:", "auth-provider: {name: gone}, client-key:", 1),
 			"a certificate not there": strings.Replace(l.Read("admin.conf"), "admin.crt", "gone.crt", 1),
 		} {
 			testhost.Write(t, "tried.conf", config)

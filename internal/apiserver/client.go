@@ -57,13 +57,9 @@ type Client struct {
 	options                  Options
 }
 
-// New returns a client for config, or the error for which client-go would refuse it.
-// Of config's credentials it uses only the client certificate.
+// New returns a client for config, or the error for which client-go would refuse its server or its TLS settings.
+// Of config's credentials it uses only the client certificate. That and the CA must be there as data.
 func New(config *rest.Config, o Options) (*Client, error) {
-	// This validates the exec stanza without running it.
-	if _, err := config.TransportConfig(); err != nil {
-		return nil, err
-	}
 	o = o.withDefaults()
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
@@ -71,13 +67,16 @@ func New(config *rest.Config, o Options) (*Client, error) {
 	}
 	server.User = nil
 
-	tlsOnly := &rest.Config{Host: config.Host, TLSClientConfig: config.TLSClientConfig}
-	tlsOnly.NextProtos = []string{"http/1.1"}
-	if err := rest.LoadTLSFiles(tlsOnly); err != nil {
-		return nil, err
-	}
 	transport := wire.Proxied(o.Dial, o.Getenv)
-	transport.TLSClientConfig, err = rest.TLSConfigFor(tlsOnly)
+	// rest.TLSConfigFor would link client-go's runner of exec plugins, which is never used here.
+	transport.TLSClientConfig, err = clienttransport.TLSConfigFor(&clienttransport.Config{TLS: clienttransport.TLSConfig{
+		Insecure:   config.Insecure,
+		ServerName: config.ServerName,
+		CAData:     config.CAData,
+		CertData:   config.CertData,
+		KeyData:    config.KeyData,
+		NextProtos: []string{"http/1.1"},
+	}})
 	if err != nil {
 		return nil, err
 	}

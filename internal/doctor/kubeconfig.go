@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
@@ -185,7 +186,22 @@ func loadAsClientGo(path string) (*rest.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return connection, rest.LoadTLSFiles(connection)
+	return connection, cmp.Or(checkPlugins(connection), rest.LoadTLSFiles(connection))
+}
+
+// checkPlugins finds what client-go refuses only when it connects.
+func checkPlugins(connection *rest.Config) error {
+	if connection.AuthProvider != nil {
+		return fmt.Errorf("kubelet has no auth provider called %q", connection.AuthProvider.Name)
+	}
+	stanza := connection.ExecProvider
+	if stanza == nil {
+		return nil
+	}
+	if version := credential.ExecVersion(stanza.APIVersion); version != credential.ExecV1 && version != credential.ExecV1beta1 {
+		return fmt.Errorf("exec plugin: invalid apiVersion %q", version)
+	}
+	return nil
 }
 
 // stanzaProblem returns why kubelet would not run the stanza, or "".

@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strings"
 
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/transport"
 
 	"github.com/arclogin/arclogin/credential"
 	"github.com/arclogin/arclogin/internal/badinput"
@@ -53,7 +53,8 @@ func loadWithClientGo(content []byte, contextName string) error {
 		return err
 	}
 	// Only here does client-go refuse a CA beside insecure-skip-tls-verify.
-	_, err = rest.TLSConfigFor(connection)
+	tls := transport.TLSConfig{Insecure: true, CAFile: connection.CAFile, CAData: connection.CAData}
+	_, err = transport.TLSConfigFor(&transport.Config{TLS: tls})
 	return err
 }
 
