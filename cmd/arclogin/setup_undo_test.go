@@ -17,12 +17,28 @@ func TestUndoTakesBackANameThatHasNoCertificate(t *testing.T) {
 	}
 }
 
-func TestALabelThatAwaitsARestartDoesNotCostTheKubeconfig(t *testing.T) {
-	n, _ := joinedNode(t, nil, "--join direct")
-	n.run(advice.OK, "setup --node-labels a=b")
+func TestAChangeThatAwaitsARestartDoesNotCostTheKubeconfig(t *testing.T) {
+	for _, change := range []string{"--node-labels a=b", "--node-name pi-2"} {
+		n, _ := joinedNode(t, nil, "--join direct")
+		n.run(advice.OK, "setup "+change)
+		n.remove(ourDropIn)
+		expect(t, n.run(advice.OK, "setup --undo --restart"), "kept /"+tokenFile)
+		expect(t, n.kubeletArgs(), "--kubeconfig=/"+tokenFile, "--hostname-override=pi-1", "!pi-2")
+	}
+}
+
+func TestUndoDoesNotBringBackADropInThatKubeletRunsWithout(t *testing.T) {
+	n := newLiveNode(t, map[string]string{
+		configFile:            emptyConfig,
+		"etc/default/kubelet": "KUBELET_EXTRA_ARGS=--hostname-override=pi-1\n",
+	})
+	c := newFakeCluster(t)
+	n.run(advice.OK, n.naming(c, c.caPEM())+"--cluster-dns 10.0.0.10 --restart")
+	n.bootstrap(c, "pi-1")
 	n.remove(ourDropIn)
-	expect(t, n.run(advice.OK, "setup --undo --restart"), "kept /"+tokenFile)
-	expect(t, n.kubeletArgs(), "--kubeconfig=/"+tokenFile, "--hostname-override=pi-1")
+	n.startKubelet()
+	expect(t, n.run(advice.OK, "setup --undo --restart"), "!created", "!stays")
+	expect(t, n.kubeletArgs(), "!--cluster-dns")
 }
 
 func TestUndoWaitsForTheNewCertificate(t *testing.T) {
@@ -38,6 +54,27 @@ func TestUndoWaitsForTheNewCertificate(t *testing.T) {
 		n.bootstrap(next, "pi-1")
 		expect(t, n.run(advice.OK, "setup --undo --restart"), "removed /"+bootstrapFile, "kept /"+configFile)
 	}
+}
+
+func TestUndoWaitsThoughKubeletIsStoppedOrItsRequestIsPending(t *testing.T) {
+	n, _ := joinedNode(t, nil, "")
+	next := newFakeCluster(t)
+	expectRefusal := func() {
+		t.Helper()
+		before := n.snapshot()
+		expect(t, n.run(advice.BadInput, "setup --undo --restart"), "has yet to get the certificate", noRestart)
+		n.expectTree(before)
+	}
+	n.run(advice.OK, n.naming(next, next.caPEM())+"--rejoin")
+	n.stopKubelet()
+	expectRefusal()
+
+	n.run(advice.OK, "setup --restart")
+	n.bootstrap(next, "pi-1")
+	n.remove(currentCert)
+	n.remove(datedCert)
+	expectRefusal()
+	n.run(advice.OK, "setup --leave")
 }
 
 func TestUndoNamesWhatAPreparedMoveLeaves(t *testing.T) {

@@ -22,8 +22,9 @@ func (n *node) needsToStay() (needs, error) {
 	flags := joinFlags(n.record.Flags)
 	if !n.disk.has(kubelet.DropInPath) {
 		flags = without(flags, n.base.Args) // the operator may have moved them into the unit
-		if n.base.Unknown == "" && n.running.PID != 0 && !isSameMember(n.running, k) {
-			k, flags = n.base, nil
+		if n.base.Unknown == "" && n.running.PID != 0 {
+			flags = n.asKubeletRuns(flags)
+			k = n.base.With(flags...)
 		}
 	}
 	path := k.File(kubelet.KubeconfigFlag)
@@ -42,8 +43,8 @@ func (n *node) needsToStay() (needs, error) {
 	if err != nil {
 		return needs{}, err
 	}
-	if !own.namesCertificate() {
-		return needs{}, n.checkNotBetweenCredentials(own)
+	if err := n.checkNotBetweenCredentials(own); err != nil || !own.namesCertificate() {
+		return needs{}, err
 	}
 	flags = withNameOf(own, withoutFlags(flags, kubelet.BootstrapFlag))
 	flags = slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return n.isRedundant(flag, flags) })
@@ -54,16 +55,24 @@ func (n *node) needsToStay() (needs, error) {
 	return needs{hasJoined: true, flags: flags}, nil
 }
 
-// isSameMember reports whether two kubelets are the same node, by the same kubeconfig.
-func isSameMember(a, b kubelet.Kubelet) bool {
-	return a.File(kubelet.KubeconfigFlag) == b.File(kubelet.KubeconfigFlag) && a.NodeName() == b.NodeName()
+// asKubeletRuns returns those of flags that the running kubelet has beyond its unit's, with the values that it has.
+// The record may be ahead of it, by a new name or label that awaits a restart.
+func (n *node) asKubeletRuns(flags []string) []string {
+	var inUse []string
+	for _, running := range without(kubelet.JoinedFlags(n.running.Args), kubelet.JoinedFlags(n.base.Args)) {
+		if slices.ContainsFunc(flags, func(flag string) bool { return flagName(flag) == flagName(running) }) {
+			inUse = append(inUse, running)
+		}
+	}
+	return inUse
 }
 
 // checkNotBetweenCredentials refuses a kubelet that setup has sent to bootstrap again, and that has not done so yet.
 // It looks like one that never joined, and would be left with no way back in.
 func (n *node) checkNotBetweenCredentials(own issued) error {
 	join := n.record.Spec.Join
-	if join == nil || !join.Mode.UsesCertificate() || n.running.PID == 0 {
+	// kubelet writes its kubeconfig while its certificate request is still pending.
+	if join == nil || !join.Mode.UsesCertificate() || own.certPEM != nil {
 		return nil
 	}
 	runsByToken := n.running.File(kubelet.KubeconfigFlag) == defaultPaths.kubeconfig
