@@ -210,6 +210,14 @@ func TestANameThatChangesElsewhereIsNotRestartedInto(t *testing.T) {
 	expect(t, n.run(advice.OK, "setup --rejoin --restart"), "Restarted")
 }
 
+func TestANewHostNameIsNotRestartedInto(t *testing.T) {
+	n, c := newLiveNode(t, nil), newFakeCluster(t)
+	n.run(advice.OK, n.naming(c, c.caPEM())+"--restart")
+	n.bootstrap(c, "former-host-name")
+	expect(t, n.run(advice.OK, "setup --cluster-dns 10.0.0.10 --restart"), "cannot register as", noRestart)
+	expect(t, n.run(advice.OK, "setup --rejoin --restart"), "Restarted")
+}
+
 func TestAClusterThatRefusesIsNotTakenWhileThePresentOneIsDown(t *testing.T) {
 	n, c := joinedNode(t, nil, "--join direct")
 	other := newFakeCluster(t)
@@ -254,6 +262,38 @@ func TestAMistypedIdentityBindingIsNotTradedForTheNodesIdentity(t *testing.T) {
 		n.replace(providersFile, "- acr\n", mistake)
 		before := n.snapshot()
 		expect(t, n.run(advice.BadInput, "setup --restart"), "every pod would pull as the node", noRestart)
+		n.expectTree(before)
+	}
+}
+
+func TestABindingWithAMistypedAudienceIsNotTradedEither(t *testing.T) {
+	n, _ := joinedNode(t, nil, "--kubelet-version 1.34")
+	n.replace(providersFile, "- acr\n", "- acr\n  - --ib-sni-name=edge.ests.aks\n  - --ib-apiserver-ip=10.0.0.1\n")
+	n.replace(providersFile, "  name: arclogin", "  name: arclogin\n  tokenAttributes: {audience: api://AKSIdentityBinding}")
+	before := n.snapshot()
+	expect(t, n.run(advice.BadInput, "setup --restart"), "no serviceAccountTokenAudience", "every pod would pull as the node")
+	n.expectTree(before)
+}
+
+func TestAnIdentityFlagDoesNotReplaceAMistypedBindingOnAFirstRun(t *testing.T) {
+	n := newLiveNode(t, map[string]string{
+		"etc/default/kubelet": "KUBELET_EXTRA_ARGS=--image-credential-provider-config=/" + providersFile +
+			" --image-credential-provider-bin-dir=/opt/providers\n",
+		providersFile: `apiVersion: kubelet.config.k8s.io/v1
+kind: CredentialProviderConfig
+providers:
+- name: arclogin
+  apiVersion: credentialprovider.kubelet.k8s.io/v1
+  matchImages: ["*.azurecr.io"]
+  defaultCacheDuration: 10m
+  args: [acr, --ib-sni-name=edge.ests.aks, --ib-apiserver-ipp=10.0.0.1]
+`,
+	})
+	c := newFakeCluster(t)
+	join := n.naming(c, c.caPEM())
+	before := n.snapshot()
+	for _, identity := range []string{"", "--client-id="} {
+		expect(t, n.run(advice.BadInput, join+identity), "every pod would pull as the node")
 		n.expectTree(before)
 	}
 }

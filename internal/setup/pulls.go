@@ -24,6 +24,9 @@ func (r Runner) earlierPulls(n *node, site pullSite, q Request) (*Pulls, error) 
 	if entry != nil {
 		return &Pulls{Entry: *entry}, nil
 	}
+	if err != nil && provider.HasIdentityBinding(site.path, site.file.Content) {
+		return nil, damagedBinding(err)
+	}
 	hadEntry := site.isRecorded || pullFlags(n.record.Flags) != nil || errors.Is(err, errBadEntry)
 	if !hadEntry || q.namesIdentity() || err == nil && site.file.Exists {
 		return nil, nil
@@ -63,21 +66,26 @@ func (r Runner) withProviderEdit(n *node, pulls Pulls) (*Pulls, error) {
 		return &pulls, err
 	}
 	entry, err := readEntry(path, state{Exists: true, Content: content})
+	if entry != nil && entry.TokenAttributes != nil && entry.TokenAttributes.ServiceAccountTokenAudience == "" {
+		err = fmt.Errorf("%s has tokenAttributes with no serviceAccountTokenAudience", path)
+	}
 	switch {
 	case err != nil && provider.HasIdentityBinding(path, content) && !usesIdentityBinding(pulls.Entry):
-		return nil, badinput.Errorf("%v; it has an identity binding, without which every pod would pull as the node", err).
-			WithFix("correct that entry by hand, or remove it")
+		return nil, damagedBinding(err)
 	case err != nil:
 		im.sayDamaged(path, err)
 	case entry == nil:
 		r.Log.Notify(path + " has lost arclogin's entry, which is written again from the record")
-	case entry.TokenAttributes != nil && entry.TokenAttributes.ServiceAccountTokenAudience == "":
-		im.sayDamaged(path, errors.New("its tokenAttributes are cut short"))
 	case !reflect.DeepEqual(*entry, pulls.Entry):
 		r.Log.Notify(path + " has been edited; setup takes over the args, env and tokenAttributes of arclogin's entry")
 		pulls.Entry = *entry
 	}
 	return &pulls, nil
+}
+
+func damagedBinding(cause error) error {
+	return badinput.Errorf("%v; it has an identity binding, without which every pod would pull as the node", cause).
+		WithFix("correct that entry by hand, or remove it")
 }
 
 func usesIdentityBinding(entry provider.Entry) bool {

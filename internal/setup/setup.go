@@ -228,7 +228,9 @@ func (n *node) isRenamed(d decision) bool {
 	if d.site.join == nil || !n.cannotRegister(*d.spec.Join, d.membership) {
 		return false
 	}
-	worksNow := n.running.PID != 0 && n.running.NodeName() == d.membership.own.nodeName()
+	// Without the flag, kubelet keeps the host name that it started with, which is not known.
+	mayHaveOldName := n.running.Flag("hostname-override") == "" || n.running.NodeName() == d.membership.own.nodeName()
+	worksNow := n.running.PID != 0 && mayHaveOldName
 	return worksNow || d.spec.Join.NodeName != ""
 }
 
