@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/arclogin/arclogin/internal/advice"
+	"github.com/arclogin/arclogin/internal/emulator"
+	"github.com/arclogin/arclogin/internal/testhost"
 )
 
 // These tests are of what one run leaves for the next: a refusal must hold, and work that was put off must be done.
@@ -216,6 +218,16 @@ func TestANewHostNameIsNotRestartedInto(t *testing.T) {
 	n.bootstrap(c, "former-host-name")
 	expect(t, n.run(advice.OK, "setup --cluster-dns 10.0.0.10 --restart"), "cannot register as", noRestart)
 	expect(t, n.run(advice.OK, "setup --rejoin --restart"), "Restarted")
+}
+
+func TestACertificateThatNamesNoNodeDoesNotHoldBackARestart(t *testing.T) {
+	n, c := newLiveNode(t, nil), newFakeCluster(t)
+	n.run(advice.OK, n.naming(c, c.caPEM())+"--restart")
+	n.bootstrap(c, "pi-1")
+	shared := c.issue(t, "kubelet")
+	key := testhost.Must(emulator.KeyPEM(shared.PrivateKey))(t)
+	n.write(datedCert, string(emulator.CertificatePEM(shared.Leaf))+string(key))
+	expect(t, n.run(advice.OK, "setup --cluster-dns 10.0.0.10 --restart"), "Restarted")
 }
 
 func TestAClusterThatRefusesIsNotTakenWhileThePresentOneIsDown(t *testing.T) {

@@ -228,9 +228,10 @@ func (n *node) isRenamed(d decision) bool {
 	if d.site.join == nil || !n.cannotRegister(*d.spec.Join, d.membership) {
 		return false
 	}
+	certified := d.membership.own.nodeName()
 	// Without the flag, kubelet keeps the host name that it started with, which is not known.
-	mayHaveOldName := n.running.Flag("hostname-override") == "" || n.running.NodeName() == d.membership.own.nodeName()
-	worksNow := n.running.PID != 0 && mayHaveOldName
+	mayHaveThatName := n.running.Flag("hostname-override") == "" || n.running.NodeName() == certified
+	worksNow := n.running.PID != 0 && certified != "" && mayHaveThatName
 	return worksNow || d.spec.Join.NodeName != ""
 }
 
