@@ -130,10 +130,23 @@ func (n *liveNode) stopKubelet() {
 	testhost.Check(n, os.RemoveAll(n.path(fmt.Sprint("proc/", n.starts))))
 }
 
+// refused runs line, which must be refused as bad input and change nothing.
+func (n *liveNode) refused(line string) string {
+	n.Helper()
+	before := n.snapshot()
+	output := n.run(advice.BadInput, line)
+	n.expectTree(before)
+	return output
+}
+
+func (n *liveNode) writeCertificate(c *fakeCluster, commonName string) {
+	pair := c.issue(n.T, commonName)
+	n.write(datedCert, string(emulator.CertificatePEM(pair.Leaf))+string(testhost.Must(emulator.KeyPEM(pair.PrivateKey))(n)))
+}
+
 // bootstrap leaves what kubelet does after a TLS bootstrap.
 func (n *liveNode) bootstrap(c *fakeCluster, name string) {
-	pair := c.issue(n.T, "system:node:"+name)
-	n.write(datedCert, string(emulator.CertificatePEM(pair.Leaf))+string(testhost.Must(emulator.KeyPEM(pair.PrivateKey))(n)))
+	n.writeCertificate(c, "system:node:"+name)
 	testhost.Check(n, os.Symlink(strings.TrimPrefix(datedCert, certDir), n.path(currentCert)))
 	n.write(certDir+"kubelet.crt", "serving certificate")
 	n.write(certDir+"kubelet.key", "serving key")

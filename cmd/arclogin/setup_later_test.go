@@ -6,8 +6,6 @@ import (
 	"testing"
 
 	"github.com/arclogin/arclogin/internal/advice"
-	"github.com/arclogin/arclogin/internal/emulator"
-	"github.com/arclogin/arclogin/internal/testhost"
 )
 
 // These tests are of what one run leaves for the next: a refusal must hold, and work that was put off must be done.
@@ -224,9 +222,7 @@ func TestACertificateThatNamesNoNodeDoesNotHoldBackARestart(t *testing.T) {
 	n, c := newLiveNode(t, nil), newFakeCluster(t)
 	n.run(advice.OK, n.naming(c, c.caPEM())+"--restart")
 	n.bootstrap(c, "pi-1")
-	shared := c.issue(t, "kubelet")
-	key := testhost.Must(emulator.KeyPEM(shared.PrivateKey))(t)
-	n.write(datedCert, string(emulator.CertificatePEM(shared.Leaf))+string(key))
+	n.writeCertificate(c, "kubelet")
 	expect(t, n.run(advice.OK, "setup --cluster-dns 10.0.0.10 --restart"), "Restarted")
 }
 
@@ -272,9 +268,7 @@ func TestAMistypedIdentityBindingIsNotTradedForTheNodesIdentity(t *testing.T) {
 	for _, mistake := range []string{"- acr\n  - --ib-sni-name=edge.ests.aks\n", "- acr\n  - [--ib-sni-name\n"} {
 		n, _ := joinedNode(t, nil, "")
 		n.replace(providersFile, "- acr\n", mistake)
-		before := n.snapshot()
-		expect(t, n.run(advice.BadInput, "setup --restart"), "every pod would pull as the node", noRestart)
-		n.expectTree(before)
+		expect(t, n.refused("setup --restart"), "every pod would pull as the node", noRestart)
 	}
 }
 
@@ -282,9 +276,7 @@ func TestABindingWithAMistypedAudienceIsNotTradedEither(t *testing.T) {
 	n, _ := joinedNode(t, nil, "--kubelet-version 1.34")
 	n.replace(providersFile, "- acr\n", "- acr\n  - --ib-sni-name=edge.ests.aks\n  - --ib-apiserver-ip=10.0.0.1\n")
 	n.replace(providersFile, "  name: arclogin", "  name: arclogin\n  tokenAttributes: {audience: api://AKSIdentityBinding}")
-	before := n.snapshot()
-	expect(t, n.run(advice.BadInput, "setup --restart"), "no serviceAccountTokenAudience", "every pod would pull as the node")
-	n.expectTree(before)
+	expect(t, n.refused("setup --restart"), "no serviceAccountTokenAudience", "every pod would pull as the node")
 }
 
 func TestAnIdentityFlagDoesNotReplaceAMistypedBindingOnAFirstRun(t *testing.T) {
@@ -302,10 +294,7 @@ providers:
 `,
 	})
 	c := newFakeCluster(t)
-	join := n.naming(c, c.caPEM())
-	before := n.snapshot()
 	for _, identity := range []string{"", "--client-id="} {
-		expect(t, n.run(advice.BadInput, join+identity), "every pod would pull as the node")
-		n.expectTree(before)
+		expect(t, n.refused(n.naming(c, c.caPEM())+identity), "every pod would pull as the node")
 	}
 }

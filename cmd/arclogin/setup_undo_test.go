@@ -46,9 +46,7 @@ func TestUndoWaitsForTheNewCertificate(t *testing.T) {
 	for mode, change := range map[string]string{"--join direct": "--join bootstrap", "": "--rejoin"} {
 		n, _ := joinedNode(t, nil, mode)
 		n.run(advice.OK, n.naming(next, next.caPEM())+change)
-		before := n.snapshot()
-		expect(t, n.run(advice.BadInput, "setup --undo --restart"), "has yet to get the certificate", noRestart)
-		n.expectTree(before)
+		expect(t, n.refused("setup --undo --restart"), "has yet to get the certificate", noRestart)
 
 		expect(t, n.run(advice.OK, "setup --restart"), "Restarted")
 		n.bootstrap(next, "pi-1")
@@ -59,21 +57,15 @@ func TestUndoWaitsForTheNewCertificate(t *testing.T) {
 func TestUndoWaitsThoughKubeletIsStoppedOrItsRequestIsPending(t *testing.T) {
 	n, _ := joinedNode(t, nil, "")
 	next := newFakeCluster(t)
-	expectRefusal := func() {
-		t.Helper()
-		before := n.snapshot()
-		expect(t, n.run(advice.BadInput, "setup --undo --restart"), "has yet to get the certificate", noRestart)
-		n.expectTree(before)
-	}
 	n.run(advice.OK, n.naming(next, next.caPEM())+"--rejoin")
 	n.stopKubelet()
-	expectRefusal()
+	expect(t, n.refused("setup --undo --restart"), "has yet to get the certificate", noRestart)
 
 	n.run(advice.OK, "setup --restart")
 	n.bootstrap(next, "pi-1")
 	n.remove(currentCert)
 	n.remove(datedCert)
-	expectRefusal()
+	expect(t, n.refused("setup --undo --restart"), "has yet to get the certificate", noRestart)
 	n.run(advice.OK, "setup --leave")
 }
 

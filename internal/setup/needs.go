@@ -43,8 +43,11 @@ func (n *node) needsToStay() (needs, error) {
 	if err != nil {
 		return needs{}, err
 	}
-	if err := n.checkNotBetweenCredentials(own); err != nil || !own.namesCertificate() {
+	if err := n.checkNotBetweenCredentials(own); err != nil {
 		return needs{}, err
+	}
+	if !own.namesCertificate() {
+		return needs{}, nil
 	}
 	flags = withNameOf(own, withoutFlags(flags, kubelet.BootstrapFlag))
 	flags = slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return n.isRedundant(flag, flags) })
