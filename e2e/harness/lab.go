@@ -124,24 +124,16 @@ func (l *Lab) Exec(command ...string) string {
 // Await polls until observe returns something that contains want.
 func (l *Lab) Await(want string, observe func() string) {
 	l.Helper()
-	if got, seen := l.Watch(want, observe); !seen {
-		l.Fatalf("never saw %q; last saw:\n%s", want, got[max(0, len(got)-2000):])
-	}
-}
-
-// Watch is Await for a caller that has something else to try when its patience ends.
-func (l *Lab) Watch(want string, observe func() string) (last string, seen bool) {
-	l.Helper()
 	for deadline := time.Now().Add(l.Patience); ; time.Sleep(300 * time.Millisecond) {
 		got := observe()
 		if strings.Contains(got, want) {
-			return got, true
+			return
 		}
 		if len(l.crashed) > 0 {
 			l.Fatalf("%s ended while waiting for %q", <-l.crashed, want)
 		}
 		if time.Now().After(deadline) {
-			return got, false
+			l.Fatalf("never saw %q; last saw:\n%s", want, got[max(0, len(got)-2000):])
 		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/arclogin/arclogin/internal/testhost"
 )
 
-const kernelFlags = "root=/dev/nvme0n1 rw rootwait nowatchdog" +
+const kernelFlags = "root=/dev/nvme0n1 rw rootwait nowatchdog nr_cpus=1" +
 	// For speed. With fixed addresses, qemu translates a program once and not at each run.
 	" norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests lsm=capability audit=0"
 
@@ -26,25 +26,11 @@ const kernelFlags = "root=/dev/nvme0n1 rw rootwait nowatchdog" +
 var remote = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: (&net.Dialer{Timeout: 20 * time.Second}).DialContext}}
 
 // powerOn starts the guest from its disk, and returns once it takes commands.
-// Very rarely a boot never gets that far, for a cause that is not known, so it has a second try.
-// That is from the same disk: a file that stops the boot stops both.
 func (n *node) powerOn() {
 	n.Helper()
-	for range 2 {
-		n.startGuest()
-		answer, hasBooted := n.Watch("answers", func() string {
-			output, _ := n.try("echo answers")
-			return output
-		})
-		if hasBooted {
-			n.note("booted")
-			return
-		}
-		n.powerOff()
-		console := n.Read("console.log") // the next boot writes over it
-		n.note("no answer after a boot: " + answer + "\nthe end of its console:\n" + console[max(0, len(console)-4000):])
-	}
-	n.Fatal("the guest has twice failed to boot; the ends of its console are above")
+	n.startGuest()
+	n.awaitSh("answers", "echo answers")
+	n.note("booted")
 }
 
 func (n *node) startGuest() {
@@ -53,8 +39,9 @@ func (n *node) startGuest() {
 		n.Fatalf("the guest's root has the kernels %q", kernels)
 	}
 	n.site.boots++
-	// One CPU: with two, a guest's kernel has locked up under emulation.
-	machine := slices.Concat(guest().qemu, []string{"-nodefaults", "-display", "none", "-accel", "tcg", "-smp", "1", "-m", "3G"})
+	// One CPU: with two, a guest's kernel has locked up under emulation. But without room for a second, qemu 7.2
+	// leaves out the guest's memory barriers. Its NVMe disk then misses a doorbell, and I/O times out.
+	machine := slices.Concat(guest().qemu, []string{"-nodefaults", "-display", "none", "-accel", "tcg", "-smp", "1,maxcpus=2", "-m", "3G"})
 	n.site.stopGuest = n.Start("console", slices.Concat(machine, n.firmwareID(machine), []string{
 		"-serial", "stdio", "-kernel", kernels[0],
 		"-append", kernelFlags + " " + guest().kernelFlags + " " + n.clockFlag() + " " + n.extraKernelFlags,
