@@ -82,13 +82,8 @@ func (n *node) hasOutlivedLeave(t transaction) bool {
 
 // recordsJoin reports whether t writes a record by which the node's join is setup's.
 func (t transaction) recordsJoin(d disk) bool {
-	return slices.ContainsFunc(t.Steps, func(s step) bool {
-		if s.Path != d.resolve(RecordPath) {
-			return false
-		}
-		record, err := parseRecord(d, s.After.Content)
-		return err == nil && record.ownsJoin()
-	})
+	record, _ := t.writtenRecord(d)
+	return record != nil && record.ownsJoin()
 }
 
 func (n *node) canStopKubelet() bool { return n.base.Unit != "" && n.machine.HasSystemd() }

@@ -101,24 +101,34 @@ func (r Runner) endInterrupted(ctx context.Context, t transaction, mustRollBack 
 	return r.reloadSystemd(ctx)
 }
 
+// writtenRecord returns the record that t writes and the index of that step, or nil if it writes none.
+func (t transaction) writtenRecord(d disk) (*Record, int) {
+	for i, s := range t.Steps {
+		if s.Path != d.resolve(RecordPath) {
+			continue
+		}
+		// A step that removes the record has nothing to parse.
+		if record, err := parseRecord(d, s.After.Content); err == nil {
+			return record, i
+		}
+	}
+	return nil, -1
+}
+
 // recordingStale returns t with running as the record's StaleKubelet, if t has yet to write its kubeconfig.
 // kubelet may have restarted since t was planned, and a change to that one file passes for its own.
 func (t transaction) recordingStale(d disk, running kubelet.Kubelet) transaction {
 	path := d.resolve(running.File(kubelet.KubeconfigFlag))
 	now, err := d.read(path)
 	isPending := func(s step) bool { return s.Path == path && !now.sameContent(s.After) }
-	last := len(t.Steps) - 1
-	if err != nil || !slices.ContainsFunc(t.Steps, isPending) || t.Steps[last].Path != d.resolve(RecordPath) {
+	record, i := t.writtenRecord(d)
+	if err != nil || record == nil || !slices.ContainsFunc(t.Steps, isPending) {
 		return t
-	}
-	record, err := parseRecord(d, t.Steps[last].After.Content)
-	if err != nil {
-		return t // the run removes the record
 	}
 	record.StaleKubelet = running.Instance
 	if content, err := record.marshal(); err == nil {
 		t.Steps = slices.Clone(t.Steps)
-		t.Steps[last].After.Content = content
+		t.Steps[i].After.Content = content
 	}
 	return t
 }
